@@ -1,0 +1,3 @@
+from gpu_blur.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`gpu-blur bench`: throughput on this machine."""

@@ -1,0 +1,101 @@
+"""Messages and progress, on standard error."""
+
+import re
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from gpu_blur.errors import GpuBlurError, UnfinishedRunError
+from gpu_blur.status import describe
+
+if TYPE_CHECKING:
+    from gpu_blur.engine.summary import Progress
+
+_PLAIN_LINE_SECONDS = 10
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STORE_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "s3fs", "gcsfs", "fsspec")
+
+
+class Stopped(BaseException):
+    """By Ctrl-C or SIGTERM."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(f"stopped by {signal.Signals(number).name}")
+        self.exit_status = 128 + number
+
+
+def printable(text: str) -> str:
+    """A file's name must not drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def table_text(rows: Sequence[Sequence[object]]) -> str:
+    """A Markdown table whose first row is the header, padded so that it also reads as it is."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+
+
+def resume_command() -> str:
+    return shlex.join(["gpu-blur", *(word for word in sys.argv[1:] if word != "--overwrite")])
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Adds the command that resumes to whatever stops the work, unless the call was wrong."""
+    try:
+        try:
+            yield
+        except Exception as error:
+            if type(error).__module__.partition(".")[0] not in _STORE_CLIENTS:
+                raise
+            raise UnfinishedRunError(f"the store failed: {describe(error)}") from error
+    except (GpuBlurError, Stopped, OSError, MemoryError) as error:
+        if getattr(error, "exit_status", 1) != 2:
+            error.add_note(f"To resume: {resume_command()}")
+        raise
+
+
+@contextmanager
+def progress_display(verb: str) -> Iterator[Callable[["Progress"], None]]:
+    """A bar on a terminal, and now and then a plain line elsewhere."""
+    started = shown = time.monotonic()
+
+    def line(progress: "Progress") -> str:
+        seconds = time.monotonic() - started
+        text = f"{progress.images:,} images, {progress.images / seconds:,.0f}/s"
+        if not progress.share:
+            return text
+        left = timedelta(seconds=round(seconds * (1 - progress.share) / progress.share))
+        return f"{text}, {progress.share:.0%}, {left} left"
+
+    def show_plainly(progress: "Progress") -> None:
+        nonlocal shown
+        if time.monotonic() - shown > _PLAIN_LINE_SECONDS:
+            shown = time.monotonic()
+            say(f"{verb}: {line(progress)}")
+
+    if not sys.stderr.isatty():
+        yield show_plainly
+        return
+    from rich import console
+    from rich import progress as bars
+
+    columns = (verb, bars.BarColumn(), "{task.description}")
+    with bars.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda now: bar.update(
+            task, description=line(now), completed=now.share, total=1 if now.share else None
+        )

@@ -1,0 +1,74 @@
+"""`gpu-blur doctor`."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+
+from gpu_blur import __version__
+from gpu_blur.cli import options
+from gpu_blur.errors import install_hint
+
+_PACKAGES = {
+    "base": ["numpy", "numba", "simplejpeg", "pillow", "xgboost", "pyarrow", "distributed"],
+    "formats": ["imagecodecs", "pillow-heif", "rawpy"],
+    "s3": ["s3fs"],
+    "baselines": ["torch", "timm", "safetensors", "opencv-contrib-python-headless"],
+    "cuda12": ["cupy-cuda12x", "nvidia-nvimgcodec-cu12", "cucim-cu12", "dask-cuda"],
+    "cuda13": ["cupy-cuda13x", "nvidia-nvimgcodec-cu13", "cucim-cu13", "dask-cuda"],
+}
+
+
+def versions() -> dict[str, str]:
+    found = {"gpu_blur": __version__, "python": platform.python_version()}
+    for name in (name for names in _PACKAGES.values() for name in names):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def gpus() -> list[str]:
+    query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.run(
+            query, capture_output=True, text=True, timeout=20, check=True
+        ).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []
+
+
+def doctor(device: options.Device = "auto") -> None:
+    """Show versions, devices and decoders, and check that this machine can score."""
+    from gpu_blur.backends import cards, self_check
+    from gpu_blur.backends.choice import open_backend
+    from gpu_blur.concurrency import usable_cores
+    from gpu_blur.model import parse_model, read_model_file
+
+    found = versions()
+    print(f"gpu_blur {__version__}, Python {found['python']}, {platform.platform()}")
+    for extra, names in _PACKAGES.items():
+        present = ", ".join(f"{name} {found[name]}" for name in names if name in found)
+        absent = ", ".join(name for name in names if name not in found)
+        state = (
+            "not installed"
+            if names[0] not in found
+            else present + f"; lacks {absent}" * bool(absent)
+        )
+        print(f"  {extra + ':':11}{state}")
+    print(f"Cores: {usable_cores()}")
+    print(f"GPUs: {'; '.join(gpus()) or cards.card_count() or 'none'}")
+
+    backend, notes = open_backend(device, usable_cores())
+    file = read_model_file(None)
+    predictor = parse_model(file.data).predictor(backend)
+    decoders = [*getattr(backend, "decoder_names", ()), "libjpeg-turbo", "Pillow", "tifffile"]
+    decoders += [name for name in _PACKAGES["formats"] if name in found]
+    print(f"Device: {backend.name}")
+    print(f"Decoders: {', '.join(decoders)}")
+    print(f"Predictor: XGBoost on {predictor.device}, model {file.checksum[:12]}")
+    if any(name not in found for name in _PACKAGES["formats"]):
+        notes += (f"for HEIC, RAW, JPEG XL and the rarer TIFFs, {install_hint('formats')}",)
+    for note in (*notes, *predictor.notes):
+        print(f"Note: {note}")
+    self_check.check_scoring(backend)
+    print("Self-check: passed")

@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Results = Annotated[str, Argument(metavar="OUT", help="The results of `gpu-blur score`.")]
+Data = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA...", help="Folders named for their label, or CSV or Parquet label tables."
+    ),
+]
+Model = Annotated[str | None, Option(metavar="FILE", help="A model from `gpu-blur train`.")]
+Threshold = Annotated[float, Option(metavar="P", help="Call an image blurred above this score.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="By default, one for each core or GPU.")
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS_OR_FILE", help="Use a Dask cluster that is already running."),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Marks = Annotated[
+    str | None, Option(metavar="CSV", help="Marks from the report; they override the scores.")
+]

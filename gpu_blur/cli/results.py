@@ -1,0 +1,85 @@
+"""`gpu-blur status` and `gpu-blur export`."""
+
+import json
+from collections import Counter
+from typing import Annotated, Any
+
+from typer import Option
+
+from gpu_blur.cli import options
+from gpu_blur.cli.console import printable, say
+from gpu_blur.cli.score import count_lines, listed
+from gpu_blur.errors import UnfinishedRunError, UsageError
+
+_CAUSES_SHOWN = 10
+
+
+def status(out: options.Results, as_json: options.Json = False) -> None:
+    """Show a run's progress and failures. Exits 3 while it is unfinished."""
+    from gpu_blur.engine.summary import Summary
+    from gpu_blur.results import lease
+    from gpu_blur.results.failures import failures_by_cause
+    from gpu_blur.results.stored import StoredResults
+
+    results = StoredResults(out)
+    summary = Summary(results.path, results.tally())
+    leases = lease.read_leases(results.path) if results.is_folder else {}
+    jobs = [job for job in leases.values() if lease.seems_alive(job)]
+    causes = failures_by_cause(results.tables(only_with_failures=True))
+    decoded_by = sum((part.decoded_by for part in results.parts()), Counter[str]())
+    facts: dict[str, Any] = {
+        "finished": not results.unfinished,
+        "images": summary.images,
+        "counts": summary.counts,
+        "blurred": summary.blurred,
+        "threshold": results.threshold,
+        "model": results.record and results.record.model,
+        "decoded_by": decoded_by,
+        "jobs": [{name: job[name] for name in ("host", "pid", "task", "progress")} for job in jobs],
+        "failures": [cause._asdict() for cause in causes],
+    }
+    lines = [
+        f"{results.path}: {'unfinished' if results.unfinished else 'finished'}",
+        *count_lines(summary),
+    ]
+    lines += [f"Decoded by: {listed(decoded_by)}"] * bool(decoded_by)
+    for job in jobs:
+        done = "still listing" if job["progress"] is None else f"{job['progress']:.0%} done"
+        lines.append(f"Running: process {job['pid']} on {job['host'].split()[0]}, {done}")
+    for cause in causes[:_CAUSES_SHOWN]:
+        lines += [
+            f"{cause.images:,} {cause.status}: {cause.error}",
+            f"    such as {cause.examples[0]}",
+        ]
+    print(json.dumps(facts) if as_json else printable("\n".join(lines)))
+    if results.unfinished:
+        raise UnfinishedRunError(results.unfinished)
+
+
+def export(
+    out: options.Results,
+    to: Annotated[
+        str, Option("--out", "-o", metavar="FILE", help="A .csv, .jsonl or .parquet file.")
+    ],
+    overwrite: options.Overwrite = False,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Export what there is of an unfinished run.")
+    ] = False,
+) -> None:
+    """Write the rows as one file."""
+    from gpu_blur.results.export import check_replaceable, export_rows
+    from gpu_blur.results.stored import StoredResults
+    from gpu_blur.sources import store
+
+    results, path = StoredResults(out), store.absolute(to)
+    if not unfinished:
+        results.require_finished()
+    elif results.unfinished:
+        say(results.unfinished)
+    if store.is_inside(path, results.path):
+        raise UsageError(
+            f"{to} lies in the results that it would be made from; choose another place"
+        )
+    check_replaceable(path, overwrite=overwrite)
+    export_rows(results.tables(), path)
+    say(f"Wrote {path}")

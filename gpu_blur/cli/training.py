@@ -1,0 +1,246 @@
+"""`gpu-blur train`, `evaluate`, `synthesize` and `label`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from gpu_blur.cli import options
+from gpu_blur.cli.console import progress_display, resumable, say, table_text
+from gpu_blur.errors import UsageError
+from gpu_blur.status import DEFAULT_THRESHOLD, check_threshold
+
+if TYPE_CHECKING:
+    from gpu_blur.training.train import Study
+
+Features = Annotated[
+    str, Option(metavar="NAME", help="multiscale, global, lbp-global, grid or lbp-grid.")
+]
+Grid = Annotated[int, Option(metavar="N", help="Cells along a side, for grid and lbp-grid.")]
+Method = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="xgboost, or a baseline: laplacian, laplacian-fitted, brisque, "
+        "identity-cnn, vgg16, mobilenet.",
+    ),
+]
+Variants = Annotated[
+    int | None, Option(metavar="N", min=0, help="Synthetic examples to make, in all.")
+]
+GroupBy = Annotated[
+    str | None,
+    Option(
+        metavar="scene|REGEX",
+        help="Keep images together whose names match alike; "
+        "`scene` is the number before the first _.",
+    ),
+]
+Cache = Annotated[
+    str | None,
+    Option(metavar="FOLDER|none", help="Where features are kept; by default ~/.cache/gpu_blur."),
+]
+Size = Annotated[
+    int | None, Option(metavar="PX", min=32, help="Input side, for vgg16 and mobilenet.")
+]
+Epochs = Annotated[int | None, Option(metavar="N", min=1, help="For the CNNs.")]
+Frozen = Annotated[bool, Option("--frozen", help="Train only the head of vgg16 or mobilenet.")]
+
+
+@contextmanager
+def _study(
+    variants: int | None, group_by: str | None, seed: int, cache: str | None, *resources: Any
+) -> Iterator["Study"]:
+    from gpu_blur.engine.pool import Resources
+    from gpu_blur.training.measuring import default_cache
+    from gpu_blur.training.train import Study
+
+    folder = None if cache == "none" else Path(cache) if cache else default_cache()
+    with resumable(), progress_display("measuring") as show:
+        yield Study(variants, group_by, seed, folder, Resources(*resources), show)
+
+
+def train(
+    data: options.Data,
+    out: Annotated[str, Option("--out", "-o", metavar="MODEL", help="The file to write.")],
+    features: Features = "multiscale",
+    grid: Grid = 7,
+    method: Method = "xgboost",
+    variants: Variants = None,
+    group_by: GroupBy = None,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Do not start from the shipped or pretrained weights.")
+    ] = False,
+    size: Size = None,
+    epochs: Epochs = None,
+    frozen: Frozen = False,
+    seed: options.Seed = 0,
+    cache: Cache = None,
+    device: options.Device = "auto",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Train a model on labelled images, or on sharp ones alone."""
+    from gpu_blur.training import train as training
+    from gpu_blur.training.methods import MethodOptions
+
+    chosen = MethodOptions(method, features, grid, from_scratch, size, epochs, frozen)
+    with _study(variants, group_by, seed, cache, device, workers, scheduler) as study:
+        training.train(data, out, chosen, study)
+    say(f"Wrote {out}")
+
+
+def evaluate(
+    data: options.Data,
+    model: options.Model = None,
+    cross_validate: Annotated[
+        bool,
+        Option("--cross-validate", help="Train and test on splits of DATA, a quarter held out."),
+    ] = False,
+    features: Features = "multiscale",
+    grid: Grid = 7,
+    method: Method = "xgboost",
+    splits: Annotated[int, Option(metavar="N", min=1, help="The paper's five by five is 25.")] = 25,
+    variants: Variants = None,
+    group_by: GroupBy = None,
+    size: Size = None,
+    epochs: Epochs = None,
+    frozen: Frozen = False,
+    threshold: options.Threshold = DEFAULT_THRESHOLD,
+    precision: Annotated[
+        float | None,
+        Option(metavar="P", min=0, max=1, help="Find the threshold for this precision."),
+    ] = None,
+    recall: Annotated[
+        float | None, Option(metavar="R", min=0, max=1, help="Find the threshold for this recall.")
+    ] = None,
+    plot: Annotated[
+        str | None, Option(metavar="PNG", help="Draw the ROC curve and the scores.")
+    ] = None,
+    as_json: options.Json = False,
+    seed: options.Seed = 0,
+    cache: Cache = None,
+    device: options.Device = "auto",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Measure a model, or a way of training one, on labelled images."""
+    from gpu_blur.sources.writing import check_target
+    from gpu_blur.training import evaluate as evaluation
+    from gpu_blur.training.methods import MethodOptions
+
+    check_threshold(threshold)
+    chosen = MethodOptions(method, features, grid, False, size, epochs, frozen)
+    if cross_validate and model:
+        raise UsageError("--cross-validate trains its own models, so it takes no --model")
+    if not cross_validate and chosen != MethodOptions():
+        raise UsageError("--features, --method and their options go with --cross-validate")
+    plot_path = plot and check_target(plot, "png")
+    with _study(variants, group_by, seed, cache, device, workers, scheduler) as study:
+        if cross_validate:
+            trials = evaluation.cross_validate(data, chosen, study, splits)
+        else:
+            trials = evaluation.try_model(data, model, study)
+    wanted = {"precision": precision, "recall": recall}
+    report = evaluation.summarise(
+        trials, threshold, {k: v for k, v in wanted.items() if v is not None}
+    )
+    print(json.dumps(report) if as_json else _report_text(report))
+    if plot_path:
+        from gpu_blur.training.plot import plot_trial
+
+        plot_trial(evaluation.pooled(trials), threshold, plot_path)
+
+
+def _report_text(report: dict[str, Any]) -> str:
+    splits = f", mean of {report['splits']} splits" if "splits" in report else ""
+    lines = [f"{report['n']:,} images at threshold {report['threshold']:g}{splits}"]
+    for key, name in {
+        "accuracy": "Accuracy",
+        "balanced_accuracy": "Balanced accuracy",
+        "roc_auc": "ROC AUC",
+    }.items():
+        value = "needs both classes" if report[key] is None else f"{report[key]:.4f}"
+        spread = f" ± {report[f'{key}_std']:.4f}" if f"{key}_std" in report else ""
+        lines.append(f"{name + ':':19}{value}{spread}")
+    counts = report["confusion"]
+    confusion = [
+        ["", "Called blurred", "Called sharp"],
+        ["Blurred", counts["blurred_caught"], counts["blurred_missed"]],
+        ["Sharp", counts["sharp_flagged"], counts["sharp_passed"]],
+    ]
+    folders = [["Folder", "Scores", "Errors", "Accuracy", "Mean score"]] + [
+        [name, own["n"], own["errors"], f"{own['accuracy']:.1%}", f"{own['mean_score']:.3f}"]
+        for name, own in report["folders"].items()
+    ]
+    lines += ["", table_text(confusion), "", table_text(folders)]
+    for name in ("precision", "recall"):
+        if found := report.get(f"threshold_for_{name}"):
+            reached = f"precision {found['precision']:.3f}, recall {found['recall']:.3f}"
+            lines.append(f"For the wanted {name}: --threshold {found['threshold']:.6g} ({reached})")
+        elif f"threshold_for_{name}" in report:
+            lines.append(f"No threshold reaches the wanted {name}.")
+    return "\n".join(lines)
+
+
+def synthesize(
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="Sharp images, named as for `score`.")
+    ],
+    out: Annotated[str, Option("--out", "-o", metavar="FOLDER", help="A new or empty folder.")],
+    blur: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="realistic; identity-paper, its ten kernels in turn; "
+            "or one kind, such as shake or box-7.",
+        ),
+    ] = "realistic",
+    copies: Annotated[int, Option(metavar="N", min=1, help="Blurred copies of each image.")] = 1,
+    seed: options.Seed = 0,
+) -> None:
+    """Write blurred copies of sharp images, with a labels.csv for `train`."""
+    from gpu_blur.training.synthesis.folder import synthesize_folder
+
+    count = synthesize_folder(inputs, out, blur, copies, seed)
+    say(f"Wrote {count:,} images; `gpu-blur train {out}/labels.csv` trains on them")
+
+
+def label(
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Unlabelled images.")],
+    out: Annotated[str, Option("--out", "-o", metavar="CSV", help="The label table to write.")],
+    brisque: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Label by BRISQUE, with OpenCV's two model files from here."),
+    ] = None,
+    model: options.Model = None,
+    sharp_below: Annotated[float | None, Option(help="By default 0.1, or 40 for BRISQUE.")] = None,
+    blurred_above: Annotated[
+        float | None, Option(help="By default 0.9, or 75 for BRISQUE.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Label the clear cases of a collection by a model, and leave out the doubtful ones."""
+    from gpu_blur.training.self_labelling import label_collection
+
+    with resumable(), progress_display("labelling") as show:
+        counts = label_collection(
+            inputs,
+            out,
+            brisque,
+            model,
+            sharp_below,
+            blurred_above,
+            overwrite=overwrite,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            on_progress=show,
+        )
+    say(f"Wrote {out}: " + ", ".join(f"{count:,} {name}" for name, count in counts.items()))

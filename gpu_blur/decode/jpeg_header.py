@@ -1,0 +1,84 @@
+"""The few facts needed from a JPEG's header, read far faster than a general library does."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpu_blur.decode.types import displayed, valid_orientation
+
+END = b"\xff\xd9"
+SCAN = 0xDA
+ADOBE = 0xEE
+_EXIF = 0xE1
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_BARE_MARKERS = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xD9)])
+
+
+class JpegHeader(NamedTuple):
+    frame: int  # the start-of-frame marker, which names the coding process
+    bits: int
+    width: int  # as stored
+    height: int
+    components: int
+    orientation: int
+    scan_start: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return displayed(self.width, self.height, self.orientation)
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.frame & 3 == 3
+
+    @property
+    def is_progressive(self) -> bool:
+        return self.frame & 3 == 2
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.frame in (0xC0, 0xC1) and self.bits == 8
+
+
+def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Marker, start and stop of each segment up to the first scan's; stray bytes are skipped."""
+    start = 2
+    while 0 <= (start := data.find(b"\xff", start)) <= len(data) - 4:
+        marker = data[start + 1]
+        if marker in _BARE_MARKERS:
+            start += 1
+            continue
+        stop = start + 2 + max(data[start + 2] << 8 | data[start + 3], 2)
+        yield marker, start, stop
+        if marker == SCAN:
+            return
+        start = stop
+
+
+def read_header(data: bytes) -> JpegHeader | None:
+    """None if the data ends before the first scan."""
+    frame, orientation = None, None
+    for marker, start, stop in segments(data):
+        if marker in _FRAMES and start + 10 <= len(data):
+            bits, height, width, components = struct.unpack_from(">BHHB", data, start + 4)
+            frame = (marker, bits, width, height, components)
+        elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
+            orientation = _exif_orientation(memoryview(data)[start + 10 : stop])
+        elif marker == SCAN and frame:
+            return JpegHeader(*frame, orientation or 1, stop)
+    return None
+
+
+def _exif_orientation(tiff: memoryview) -> int:
+    order = "<" if bytes(tiff[:2]) == b"II" else ">"
+    try:
+        (directory,) = struct.unpack_from(order + "I", tiff, 4)
+        (entries,) = struct.unpack_from(order + "H", tiff, directory)
+        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, kind = struct.unpack_from(order + "HH", tiff, entry)
+            if tag == 0x0112:
+                value = struct.unpack_from(order + ("I" if kind == 4 else "H"), tiff, entry + 8)
+                return valid_orientation(value[0])
+    except struct.error:
+        pass  # Broken EXIF says nothing about the pixels.
+    return 1

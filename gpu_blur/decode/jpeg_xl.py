@@ -1,0 +1,54 @@
+"""JPEG XL through libjxl. Its binding cannot read a header alone, so the size is read here."""
+
+from gpu_blur.decode.limits import check_size, memory_for
+from gpu_blur.decode.pixels import from_array
+from gpu_blur.decode.types import Decoded, Encoded, Request, read_encoded
+from gpu_blur.errors import import_extra
+
+_ASPECTS = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
+_SIDE_BITS = (9, 13, 18, 30)
+
+
+def decode_jpeg_xl(encoded: Encoded, request: Request) -> Decoded:
+    data = read_encoded(encoded)
+    size = _stored_size(_codestream(data))
+    check_size(*size)
+    codecs = import_extra("imagecodecs", "formats", "a JPEG XL file")
+    with memory_for(*size):
+        samples = codecs.jpegxl_decode(data, index=0, numthreads=1)  # upright
+        if samples.ndim == 3 and samples.shape[2] > 4:  # extra channels come planar
+            samples = samples[0]
+        return Decoded(from_array(samples, request), samples.shape[1], samples.shape[0])
+
+
+def _codestream(data: bytes) -> bytes:
+    """The start of the codestream, which may be wrapped in boxes."""
+    start = 0
+    while not data.startswith(b"\xff\x0a", start):
+        length, kind = int.from_bytes(data[start : start + 4]), data[start + 4 : start + 8]
+        header = 16 if length == 1 else 8
+        if kind in (b"jxlc", b"jxlp"):
+            start += header + (4 if kind == b"jxlp" else 0)
+            break
+        start += max(int.from_bytes(data[start + 8 : start + 16]) if length == 1 else length, 8)
+        if start >= len(data):
+            raise ValueError("the JPEG XL file is cut short")
+    return data[start : start + 16]
+
+
+def _stored_size(codestream: bytes) -> tuple[int, int]:
+    bits = int.from_bytes(codestream[2:], "little")
+
+    def take(count: int) -> int:
+        nonlocal bits
+        bits, value = divmod(bits, 1 << count)
+        return value
+
+    in_eighths = take(1)
+
+    def side() -> int:
+        return (take(5) + 1) * 8 if in_eighths else take(_SIDE_BITS[take(2)]) + 1
+
+    height = side()
+    aspect = _ASPECTS[take(3)]
+    return (height * aspect[0] // aspect[1] if aspect else side()), height

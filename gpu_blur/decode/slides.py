@@ -1,0 +1,60 @@
+"""Large tiled and pyramidal TIFF on a GPU, through cuCIM."""
+
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from gpu_blur.decode.formats import HEAD_BYTES, Family, family_of
+from gpu_blur.decode.limits import check_size, memory_for
+from gpu_blur.decode.pixels import from_array
+from gpu_blur.decode.tiff import (
+    ORIENTATION_TAG,
+    is_cut_short,
+    leading_pages,
+    main_page,
+    pyramid_level,
+)
+from gpu_blur.decode.types import Decoded, LargeFile, Request
+
+_CUCIM_COMPRESSIONS = (1, 7, 8, 32946, 33003, 33005)  # none, JPEG, deflate, Aperio's JPEG 2000
+
+
+def decode_slide(file: LargeFile, request: Request) -> Decoded | None:
+    """None for anything but a whole, upright, tiled 8-bit RGB file; the host then decodes it."""
+    import cupy
+
+    try:
+        with file.open() as stream:
+            if not file.local_path or family_of(stream.read(HEAD_BYTES)) is not Family.TIFF:
+                return None
+            stream.seek(0)
+            with tifffile.TiffFile(stream, name="image") as tiff:
+                pages = leading_pages(tiff)
+                main, page = main_page(pages), pyramid_level(pages, request)
+                if not _suits_cucim(page) or main.tags.valueof(ORIENTATION_TAG, 1) != 1:
+                    return None
+        size = (page.imagewidth, page.imagelength)
+        check_size(*size)
+        from cucim import CuImage
+
+        slide = CuImage(file.local_path)
+        level = [tuple(own) for own in slide.resolutions["level_dimensions"]].index(size)
+        with memory_for(*size):
+            region = slide.read_region((0, 0), size, level, device="cuda")
+            xp = cupy if hasattr(region, "__cuda_array_interface__") else np
+            pixels = from_array(xp.asarray(region), request, xp)
+            return Decoded(pixels, main.imagewidth, main.imagelength, 1, "cucim")
+    except Exception:  # The host's decoder gives the verdict, and names the cause.
+        return None
+
+
+def _suits_cucim(page: Any) -> bool:
+    return bool(
+        page.is_tiled
+        and (page.samplesperpixel, page.bitspersample) == (3, 8)
+        and page.planarconfig == tifffile.PLANARCONFIG.CONTIG
+        and page.compression in _CUCIM_COMPRESSIONS
+        and page.predictor == 1
+        and not is_cut_short(page)
+    )

@@ -1,0 +1,1 @@
+"""Scoring one shard, spreading shards over workers, and resuming."""

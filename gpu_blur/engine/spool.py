@@ -1,0 +1,56 @@
+"""Lets the listing run ahead of the work, on disk, so that the time left can be told."""
+
+import os
+import pickle
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from queue import SimpleQueue
+from typing import Generic, Protocol, TypeVar
+
+
+class Costed(Protocol):
+    @property
+    def cost(self) -> int: ...
+
+
+T = TypeVar("T", bound=Costed)
+
+
+class Spool(Generic[T]):
+    def __init__(self, tasks: Iterable[T]) -> None:
+        self.total_cost: int | None = None  # once the listing has ended
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._sizes: SimpleQueue[int | BaseException | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        threading.Thread(target=self._fill, args=(tasks,), daemon=True).start()
+
+    def _fill(self, tasks: Iterable[T]) -> None:
+        cost = 0
+        try:
+            for task in tasks:
+                cost += task.cost
+                packed = memoryview(zlib.compress(pickle.dumps(task), 1))
+                with self._lock:
+                    written = 0
+                    while written < len(packed):
+                        written += self._file.write(packed[written:])
+                self._sizes.put(len(packed))
+            self.total_cost = cost
+            self._sizes.put(None)
+        except BaseException as error:
+            self._sizes.put(error)
+
+    def __iter__(self) -> Iterator[T]:
+        position = 0
+        while (size := self._sizes.get()) is not None:
+            if isinstance(size, BaseException):
+                raise size
+            yield pickle.loads(zlib.decompress(os.pread(self._file.fileno(), size, position)))
+            position += size
+
+    def close(self) -> None:
+        """A listing that is still running ends at its next write."""
+        with self._lock:
+            self._file.close()

@@ -1,0 +1,49 @@
+"""What a job tells its caller, while it runs and when it ends."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from gpu_blur.results.schema import BLURRED, SCHEMA, total_rows
+from gpu_blur.results.stored import StoredResults
+
+
+class Progress(NamedTuple):
+    images: int
+    share: float | None  # of the work; None until the listing has ended
+
+
+@dataclass
+class Summary:
+    out: str | None
+    tally: Counter[str] = field(default_factory=Counter)
+    scored_now: int = 0  # rows that this call made, as against those it found in `out`
+    decoded_by: Counter[str] = field(default_factory=Counter)  # "device/decoder", in this call
+    skipped: Counter[str] = field(default_factory=Counter)  # files passed over, by extension
+    seconds: float = 0
+    # Why the run is not finished; None if it is, or if this task of an array has done its share.
+    unfinished: str | None = None
+    rows: list[pa.Table] = field(default_factory=list, repr=False)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Rows by status."""
+        return {status: count for status, count in self.tally.items() if status != BLURRED}
+
+    @property
+    def images(self) -> int:
+        return total_rows(self.tally)
+
+    @property
+    def blurred(self) -> int:
+        return self.tally[BLURRED]
+
+    def table(self) -> pa.Table:
+        if self.out:
+            return StoredResults(self.out).table()
+        return pa.concat_tables([SCHEMA.empty_table(), *self.rows])
+
+    def to_pandas(self) -> Any:
+        return self.table().to_pandas()

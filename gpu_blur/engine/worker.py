@@ -1,0 +1,49 @@
+"""The part of a job that lives in a Dask worker."""
+
+import os
+import pickle
+import signal
+import threading
+from typing import Any
+
+from distributed import WorkerPlugin, get_worker
+
+from gpu_blur.engine.context import Context, is_cuda_fault
+
+
+class JobPlugin(WorkerPlugin):
+    """Brings the model to every worker, late and restarted ones included."""
+
+    def __init__(self, context: Context, decode_timeout: float, *, is_ours: bool) -> None:
+        self.context, self._decode_timeout, self._is_ours = context, decode_timeout, is_ours
+
+    def setup(self, worker: Any) -> None:
+        self._ended = threading.Event()
+        threading.Thread(target=self._exit_on_hang, daemon=True).start()
+        if self._is_ours and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
+
+    def teardown(self, worker: Any) -> None:
+        self._ended.set()
+
+    def _exit_on_hang(self) -> None:
+        from gpu_blur.backends.watchdog import found_hang
+
+        while not self._ended.wait(0.5):
+            if found_hang(self._decode_timeout):
+                os._exit(1)
+
+
+def run_task(plugin_name: str, pickled_task: bytes) -> bytes:
+    """Pickled both ways: Dask would walk a shard's every entry, and log a task's every error."""
+    context = get_worker().plugins[plugin_name].context
+    try:
+        return pickle.dumps((pickle.loads(pickled_task)(context), context.notes.copy()))
+    except Exception as error:
+        if is_cuda_fault(error):
+            os._exit(1)  # The nanny starts a fresh process.
+        try:
+            pickle.loads(pickled := pickle.dumps(error))
+        except Exception:
+            return pickle.dumps(RuntimeError(repr(error)))
+        return pickled

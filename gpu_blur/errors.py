@@ -1,0 +1,44 @@
+"""Errors whose message is written for the user. The command line shows them with no traceback."""
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+
+class GpuBlurError(Exception):
+    exit_status = 1
+
+
+class UsageError(GpuBlurError):
+    """A wrong call, or an input that does not exist."""
+
+    exit_status = 2
+
+
+class DeviceError(GpuBlurError):
+    """The GPU was asked for and cannot be used."""
+
+
+class UnfinishedRunError(GpuBlurError):
+    """The run stopped early, or has rows that another try may mend."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, summary: Any = None) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+class MissingExtraError(UsageError):
+    """An optional dependency is needed and not installed."""
+
+
+def install_hint(extra: str) -> str:
+    return f"install gpu_blur with the `{extra}` extra: pip install '.[{extra}]' in its checkout"
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f"{purpose} needs {module}; {install_hint(extra)}") from error

@@ -1,0 +1,1 @@
+"""Patch sums, and the feature sets made from them."""

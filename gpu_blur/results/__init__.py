@@ -1,0 +1,1 @@
+"""The rows, and the folder of Parquet parts that holds them."""

@@ -1,0 +1,163 @@
+"""Keeps two jobs out of one folder, on stores that have no locks.
+
+Each job writes a file of its own and then reads the others', so two that start together cannot
+both miss each other. A job is alive while it keeps rewriting its file.
+"""
+
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+import psutil
+
+from gpu_blur.errors import GpuBlurError, UnfinishedRunError
+from gpu_blur.sources import store, writing
+
+BEAT_SECONDS = 8.0
+SILENCE_SECONDS = 40.0
+# Beyond any plausible difference between two hosts' clocks.
+_LONG_DEAD_SECONDS = 3600
+_PREFIX = "_gpu_blur_job-"
+
+
+class BusyError(GpuBlurError):
+    exit_status = 2
+
+
+def _host() -> str:
+    """Process ids mean the same only within one kernel and one container."""
+    identity = socket.gethostname()
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        identity += f" {boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
+    return identity
+
+
+def _age_at_boot(pid: int) -> float | None:
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return float(process.create_time() - psutil.boot_time())
+    except psutil.Error:
+        return None
+
+
+def read_leases(folder: str) -> dict[str, dict[str, Any]]:
+    leases = {}
+    for name in writing.names_in(folder):
+        if name.startswith(_PREFIX):
+            with suppress(FileNotFoundError, ValueError):
+                leases[name.removeprefix(_PREFIX)] = json.loads(store.read_file(f"{folder}/{name}"))
+    return leases
+
+
+def is_alive(lease: dict[str, Any]) -> bool | None:
+    """None where only watching it can tell."""
+    if lease["host"] == _host():
+        started = _age_at_boot(lease["pid"])
+        return started is not None and abs(started - lease["started"]) < 2
+    return False if time.time() - lease["beat"] > _LONG_DEAD_SECONDS else None
+
+
+def seems_alive(lease: dict[str, Any]) -> bool:
+    """For display: this trusts the other host's clock."""
+    alive = is_alive(lease)
+    return bool(time.time() - lease["beat"] < SILENCE_SECONDS) if alive is None else alive
+
+
+class Lease:
+    """`task` is (I, N) for one of an array's tasks; those of one array may run together."""
+
+    def __init__(self, folder: str, task: tuple[int, int] = (0, 1)) -> None:
+        self.folder, self.task = folder, task
+        self.owner = secrets.token_hex(6)
+        self.follows_a_death = False
+        self.progress: float | None = None
+        self._path = f"{folder}/{_PREFIX}{self.owner}"
+        self._is_lost = False
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> Self:
+        writing.make_folder(self.folder)
+        # Written in place: until it exists, another job would sweep its temporary file away.
+        writing.write_in_place(self._path, self._text())
+        self._heart.start()
+        try:
+            self._outlive_rivals()
+            self._sweep()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(Exception):  # The store may be what failed; the next job cleans up.
+            writing.remove(self._path)
+            self._sweep()
+
+    def check(self) -> None:
+        if self._is_lost:
+            raise UnfinishedRunError(f"{self.folder} was removed, or taken over by another job")
+
+    def _text(self) -> bytes:
+        lease = {
+            "host": _host(),
+            "pid": os.getpid(),
+            "started": _age_at_boot(os.getpid()),
+            "task": self.task,
+            "beat": time.time(),
+            "progress": self.progress,
+        }
+        return json.dumps(lease).encode()
+
+    def _keep_beating(self) -> None:
+        while not self._is_lost and not self._released.wait(BEAT_SECONDS):
+            with suppress(Exception):  # An outage or a full disk stops the job by its own writes.
+                try:
+                    store.read_file(self._path)
+                except FileNotFoundError:
+                    self._is_lost = True
+                else:
+                    writing.write_file(self._path, self._text(), self.owner)
+
+    def _rivals(self) -> dict[str, dict[str, Any]]:
+        return {
+            owner: lease
+            for owner, lease in read_leases(self.folder).items()
+            if owner != self.owner
+            and (lease["task"][1] != self.task[1] or lease["task"][0] == self.task[0])
+        }
+
+    def _outlive_rivals(self) -> None:
+        deadline = time.monotonic() + SILENCE_SECONDS
+        rivals = first_seen = self._rivals()
+        while rivals:
+            for owner, lease in rivals.items():
+                alive = is_alive(lease)
+                if alive or (alive is None and first_seen.get(owner, lease) != lease):
+                    where = f"process {lease['pid']} on {lease['host'].split()[0]}"
+                    raise BusyError(f"another job is writing to {self.folder}: {where}")
+                if alive is False or time.monotonic() > deadline:
+                    writing.remove(f"{self.folder}/{_PREFIX}{owner}")
+                    self.follows_a_death = True
+            rivals = {
+                owner: lease for owner, lease in self._rivals().items() if owner in first_seen
+            }
+            time.sleep(0.5 * bool(rivals))
+
+    def _sweep(self) -> None:
+        """Removes what dead jobs were in the middle of writing."""
+        names = writing.names_in(self.folder)
+        living = {name.removeprefix(_PREFIX) for name in names if name.startswith(_PREFIX)}
+        for name in names:
+            owner = name.removeprefix(writing.TEMPORARY_PREFIX).partition("-")[0]
+            if name.startswith(writing.TEMPORARY_PREFIX) and owner not in living:
+                writing.remove(f"{self.folder}/{name}")

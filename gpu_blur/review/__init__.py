@@ -1,0 +1,1 @@
+"""From scores to a clean data set: the report, filtering, and quarantine."""

@@ -1,0 +1,52 @@
+"""Reading loose files."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from gpu_blur.concurrency import threaded_map
+from gpu_blur.decode import LargeFile
+from gpu_blur.sources import store
+from gpu_blur.sources.shard import Content, Item, Shard, Wanted
+from gpu_blur.sources.store import Entry
+from gpu_blur.status import Rejected, Status, rejection_for_io
+
+_READ_WHOLE_BYTES = 32 * 2**20
+_READ_AHEAD_BYTES = 128 * 2**20
+# Threads cost more than they gain on files in the page cache, so they start once reads have
+# spent this long waiting.
+_PATIENCE_SECONDS = 0.05
+
+
+def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
+    def load(request: tuple[Entry, bool]) -> Item:
+        entry, is_wanted = request
+        return entry, None, content_of(entry) if is_wanted else None
+
+    requests = ((entry, wanted(entry, None)) for entry in shard.entries)
+    waited = 0.0
+    for request in requests:
+        start, working = time.monotonic(), time.thread_time()
+        item = load(request)
+        waited += time.monotonic() - start - (time.thread_time() - working)
+        yield item
+        if waited > _PATIENCE_SECONDS or store.is_remote(item[0].path):
+            largest = max(min(entry.size or 1, _READ_WHOLE_BYTES) for entry in shard.entries)
+            ahead = min(_READ_AHEAD_BYTES // largest, 2 * store.REMOTE_THREADS)
+            yield from threaded_map(load, requests, min(ahead, store.REMOTE_THREADS), ahead)
+
+
+def content_of(entry: Entry) -> Content:
+    if entry.problem:
+        return Rejected(entry.problem.status, entry.problem.error or "")
+    path = entry.path
+    if (entry.size or 0) > _READ_WHOLE_BYTES:
+        local = None if store.is_remote(path) else path
+        return LargeFile(partial(store.open_file, path), entry.size or 0, local)
+    try:
+        data = store.read_file(path)
+    except Exception as error:
+        return rejection_for_io(error)
+    if entry.size and len(data) != entry.size:
+        return Rejected(Status.FAILED, "the file changed after it was listed")
+    return data

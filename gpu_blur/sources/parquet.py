@@ -1,0 +1,149 @@
+"""Images in Parquet: a binary column (img2dataset), or a struct with `bytes` (Hugging Face)."""
+
+import json
+import os
+import re
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from typing import Any
+
+from gpu_blur.decode.formats import HEAD_BYTES, looks_like_image
+from gpu_blur.decode.limits import MAX_MEMBER_BYTES, too_many_bytes
+from gpu_blur.errors import UsageError
+from gpu_blur.sources import store
+from gpu_blur.sources.shard import ALL_IMAGES, Content, Item, Shard, Wanted
+from gpu_blur.status import Rejected, Status
+
+_IMAGE_COLUMN = re.compile(r"image|img|photo|jpe?g|png|webp", re.IGNORECASE)
+_BATCH_BYTES = 8 * 2**20
+# A row group can only be read from its top, so a thread keeps its place for its next slice.
+_paused = threading.local()
+
+
+@contextmanager
+def open_parquet(path: str) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
+    with store.open_file(path) if store.is_remote(path) else _native(path) as file:
+        yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+
+
+def _native(path: str) -> Any:
+    import pyarrow as pa
+
+    return pa.OSFile(os.fsencode(path))
+
+
+def batches(file: Any, columns: list[str] | None = None, first_group: int = 0) -> Iterator[Any]:
+    """Record batches of a few megabytes, however large the images."""
+    for index in range(first_group, file.num_row_groups):
+        group = file.metadata.row_group(index)
+        rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), 4096)
+        yield from file.iter_batches(rows, [index], columns, use_threads=False)
+
+
+def holds_images(path: str) -> bool | None:
+    """None for a file that cannot be read."""
+    try:
+        with open_parquet(path) as file:
+            return bool(image_columns(file))
+    except (OSError, ValueError):
+        return None
+
+
+def image_columns(file: Any) -> list[str]:
+    schema = file.schema_arrow
+    declared = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    features = declared.get("info", {}).get("features", {})
+
+    def is_image_column(name: str) -> bool:
+        if isinstance(features.get(name), dict) and features[name].get("_type") == "Image":
+            return True
+        first = next(batches(file, [name]), None)
+        values = _values(first.column(0)) if first else []
+        return any(value and looks_like_image(value[:HEAD_BYTES]) for value in values) or bool(
+            _IMAGE_COLUMN.fullmatch(name)
+        )
+
+    return [field.name for field in schema if _is_bytes(field.type) and is_image_column(field.name)]
+
+
+def _is_bytes(kind: Any) -> bool:
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        kind = kind.field("bytes").type
+    return str(kind) in ("binary", "large_binary", "binary_view")
+
+
+def _values(column: Any) -> list[bytes | None]:
+    if column.type.num_fields:
+        column = column.flatten()[column.type.get_field_index("bytes")]
+    return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def _chosen_column(shard: Shard, file: Any) -> str | None:
+    columns = image_columns(file)
+    if shard.image_key in columns:
+        return shard.image_key
+    if not columns or (len(columns) == 1 and shard.image_key in (None, ALL_IMAGES)):
+        return columns[0] if columns else None
+    problem = "several images a row" if len(columns) > 1 else f"no image column {shard.image_key}"
+    raise UsageError(
+        f"{shard.entries[0].path} has {problem}; choose with --image-key among {', '.join(columns)}"
+    )
+
+
+class _Cursor:
+    """Reads one file's images forwards."""
+
+    def __init__(self, shard: Shard) -> None:
+        self.content_id = shard.content_id
+        self._open = ExitStack()
+        self._file = self._open.enter_context(open_parquet(shard.entries[0].path))
+        self.column = _chosen_column(shard, self._file)
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        self.starts = [0, *accumulate(group.num_rows for group in groups)]
+        self._batches: Iterator[Any] = iter(())
+        self._batch: Any = None
+        self._held = range(-1, -1)  # the rows of the batch
+        self._values: list[bytes | None] | None = None
+
+    def image(self, row: int) -> bytes | None:
+        group = bisect_right(self.starts, row) - 1
+        if row < self._held.start or self._held.stop < self.starts[group]:
+            self._batches = batches(self._file, [str(self.column)], group)
+            self._held = range(self.starts[group], self.starts[group])
+        while row >= self._held.stop:
+            self._batch, self._values = next(self._batches), None
+            self._held = range(self._held.stop, self._held.stop + len(self._batch))
+        self._values = self._values or _values(self._batch.column(0))
+        return self._values[row - self._held.start]
+
+    def close(self) -> None:
+        self._open.close()
+
+
+def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
+    (entry,) = shard.entries
+    cursor = _paused.__dict__.pop("cursor", None)
+    if cursor is None or cursor.content_id != shard.content_id:
+        if cursor:
+            cursor.close()
+        cursor = _Cursor(shard)
+    rows = shard.share_of(cursor.starts[-1]) if cursor.column else range(0)
+    for row in rows:
+        yield entry, str(row), _content(cursor.image(row)) if wanted(entry, str(row)) else None
+    if shard.slice + 1 < shard.slices:
+        _paused.cursor = cursor
+    else:
+        cursor.close()
+
+
+def _content(value: bytes | None) -> Content:
+    if value is None:
+        return Rejected(Status.MISSING, "the row holds no image bytes")
+    return too_many_bytes(len(value), MAX_MEMBER_BYTES) if len(value) > MAX_MEMBER_BYTES else value

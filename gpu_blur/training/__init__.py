@@ -1,0 +1,1 @@
+"""Labelled data, blur synthesis, fitting and evaluation."""

@@ -1,0 +1,1 @@
+"""Seeded synthetic blur, and the variants that a model is trained on."""

@@ -1,0 +1,20 @@
+"""Made-up text, in the font that Pillow carries."""
+
+from functools import lru_cache
+from string import ascii_lowercase
+from typing import Any
+
+from numpy.random import Generator
+from PIL import ImageFont
+
+_load = lru_cache(maxsize=128)(ImageFont.load_default)
+
+
+def font(size: float) -> Any:
+    return _load(max(round(size), 6))
+
+
+def words(rng: Generator, count: int) -> str:
+    letters = list(ascii_lowercase)
+    text = " ".join("".join(rng.choice(letters, rng.integers(2, 9))) for _ in range(count))
+    return text.upper() if rng.random() < 0.25 else text.capitalize()

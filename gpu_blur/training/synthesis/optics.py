@@ -1,0 +1,48 @@
+"""Blur as a lens makes it: in linear light, before the sensor clips."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from gpu_blur.training.synthesis.kernels import Kernel
+
+Pixels = NDArray[np.uint8]
+Light = NDArray[np.float32]
+
+_GAMMA = 2.2
+_CLIPPED_FROM = 240
+
+
+def to_light(pixels: Pixels, highlight_gain: float = 1.0) -> Light:
+    """Clipped highlights were brighter than they look, which is why lamps leave streaks."""
+    levels = np.arange(256)
+    clipped = np.clip((levels - _CLIPPED_FROM) / (255 - _CLIPPED_FROM), 0, 1)
+    return np.asarray(((levels / 255) ** _GAMMA * highlight_gain**clipped).astype("f4")[pixels])
+
+
+def to_pixels(light: Light) -> Pixels:
+    return quantise(255 * np.clip(light, 0, 1) ** np.float32(1 / _GAMMA))
+
+
+def quantise(levels: NDArray[np.floating]) -> Pixels:
+    return np.asarray(np.clip(levels + 0.5, 0, 255), np.uint8)
+
+
+def convolve(image: NDArray[np.generic], kernel: Kernel) -> Light:
+    """`image` is (H, W) or (H, W, C), and is mirrored at its edges."""
+    if image.ndim == 3:
+        return np.dstack([convolve(plane, kernel) for plane in np.moveaxis(image, 2, 0)])
+    down, across = (side // 2 for side in kernel.shape)
+    padded = np.pad(image.astype(np.float32), [(down, down), (across, across)], mode="symmetric")
+    shape = [fft.next_fast_len(side, real=True) for side in padded.shape]
+    whole = fft.irfft2(fft.rfft2(padded, shape) * fft.rfft2(kernel, shape), shape)
+    return np.asarray(whole[2 * down : padded.shape[0], 2 * across : padded.shape[1]])
+
+
+def blur(
+    pixels: Pixels, kernel: Kernel, *, in_linear_light: bool = True, highlight_gain: float = 1.0
+) -> Pixels:
+    """Blur a uint8 image of shape (H, W) or (H, W, C)."""
+    if in_linear_light:
+        return to_pixels(convolve(to_light(pixels, highlight_gain), kernel))
+    return quantise(convolve(pixels, kernel))
