@@ -13,8 +13,8 @@ from gpu_blur.concurrency import batched
 from gpu_blur.decode import Decoded
 from gpu_blur.decode.held import decode_any
 from gpu_blur.engine.scoring import ScoreTask
+from gpu_blur.features.multiscale import pool_cells
 from gpu_blur.model import load_model
-from gpu_blur.model.trees import TreeModel, tree_inputs
 from gpu_blur.results.schema import make_table
 from gpu_blur.sources import files
 from gpu_blur.sources.listing import Listing
@@ -35,9 +35,7 @@ class _Stopwatch(Counter[str]):
 def stage_seconds(folder: Path, scratch: Path) -> dict[str, float]:
     """For each image."""
     watch, model = _Stopwatch(), load_model(None)
-    assert isinstance(model, TreeModel)
-    assert model.encoder
-    backend, encoder = CpuBackend(), model.encoder.ready_for(np)
+    backend = CpuBackend()
     predictor = model.predictor(backend)
     backend.patch_sums = watch("sums")(backend.patch_sums)
     with watch("list"):
@@ -52,9 +50,9 @@ def stage_seconds(folder: Path, scratch: Path) -> dict[str, float]:
             views = model.extractor.extract(
                 backend, [i.pixels for i in images if isinstance(i, Decoded)]
             )
-        with watch("encoder"):
-            tree_inputs(encoder, views.rows, np)
-        with watch("encoder and trees"):
+        with watch("quantiles"):
+            pool_cells(views.rows, np)
+        with watch("quantiles and models"):
             scores, _ = predictor.on_views(views)
         verdicts += [
             Verdict(Status.OK, None, score, score > 0.5, 1, 1) for score in scores.tolist()
@@ -62,6 +60,6 @@ def stage_seconds(folder: Path, scratch: Path) -> dict[str, float]:
     with watch("write"):
         table = make_table([(entry, None) for entry in entries], verdicts)
         ScoreTask(Shard(entries), 0.5, str(scratch)).deliver(table, Counter())
-    watch["pooling"] = watch["sums and cells"] - watch["sums"] + watch["encoder"]
-    watch["predict"] = max(watch["encoder and trees"] - watch["encoder"], 0)
+    watch["pooling"] = watch["sums and cells"] - watch["sums"] + watch["quantiles"]
+    watch["predict"] = max(watch["quantiles and models"] - watch["quantiles"], 0)
     return {stage: watch[stage] / len(entries) for stage in STAGES}

@@ -5,6 +5,8 @@ import logging
 import os
 import signal
 import sys
+import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, NoReturn
@@ -64,13 +66,18 @@ class _ToConsole(logging.Handler):
 
 
 def _stop(number: int, _frame: object) -> NoReturn:
-    signal.signal(number, signal.SIG_DFL)  # A second one ends it at once.
+    # A signal can come twice, directly and by way of the parent. Later ones end it at once.
+    first = time.monotonic()
+    signal.signal(number, lambda *_: time.monotonic() - first > 1 and os._exit(128 + number))
     raise Stopped(number)
 
 
 def main() -> NoReturn:
     # Nothing here gains from OpenBLAS's threads, which spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Rows name what is wrong with a file; Pillow's warnings name no file.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
+    warnings.simplefilter("default" if sys.warnoptions else "ignore")
     log = logging.getLogger("gpu_blur")
     log.addHandler(_ToConsole())
     log.setLevel(logging.INFO)

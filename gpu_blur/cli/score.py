@@ -1,21 +1,25 @@
 """`gpu-blur score`."""
 
+import mmap
 import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gpu_blur.cli import options
 from gpu_blur.cli.console import progress_display, resumable, resume_command, say
+from gpu_blur.cli.understudy import first_try_crashed
 from gpu_blur.errors import UnfinishedRunError, UsageError
 from gpu_blur.status import DEFAULT_THRESHOLD, Status
 
 if TYPE_CHECKING:
     from gpu_blur.engine.summary import Summary
+
+_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
 
 
 def score(
@@ -67,10 +71,13 @@ def score(
     ] = 300,
 ) -> None:
     """Score every image in the inputs. Run it again to resume."""
+    # A stream cannot be read a second time, so its job has workers from the start.
+    isolate |= any(given == "-" or given.startswith(_STREAMS) for given in inputs)
+    to_stdout = _RowPrinter()
+    if not isolate and not scheduler:
+        isolate = first_try_crashed()
     from gpu_blur.engine import job
-    from gpu_blur.results.export import CsvWriter
 
-    to_stdout = CsvWriter(sys.stdout.buffer)
     # A bar would be drawn through the rows.
     is_quiet = out is None and sys.stdout.isatty()
     try:
@@ -102,6 +109,8 @@ def score(
         if error.summary:
             _close(error.summary)
         raise
+    if out is None and not summary.images:
+        to_stdout.write(summary.table())  # the header alone
     _close(summary)
     if shard and out:
         from gpu_blur.results.stored import StoredResults
@@ -109,6 +118,22 @@ def score(
         with suppress(UsageError):
             if StoredResults(out).unfinished:
                 say(f"Share {shard} is done; the run is finished once the other shares are.")
+
+
+class _RowPrinter:
+    """Rows come in listing order, so after a crash those already printed are passed over."""
+
+    def __init__(self) -> None:
+        self._printed = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared across the fork
+        self._seen = 0
+
+    def write(self, table: Any) -> None:
+        from gpu_blur.results.export import write_csv
+
+        fresh = table[max(self._printed[0] - self._seen, 0) :]
+        write_csv([fresh], sys.stdout.buffer, header=not self._printed[0])
+        self._seen += len(table)
+        self._printed[0] += len(fresh)
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

@@ -71,11 +71,25 @@ def decode_with_pillow(data: Encoded, request: Request) -> Decoded:
         return Decoded(pixels, *displayed(image.width, image.height, orientation), orientation)
 
 
+class _EndRaising:
+    """Pillow fills in missing data if any code in the process has set LOAD_TRUNCATED_IMAGES."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        if size and not data:
+            raise OSError("the file is cut short")
+        return data
+
+
 def load_whole(image: Any) -> None:
-    if ImageFile.LOAD_TRUNCATED_IMAGES and image.format == "PNG":
-        # The caller's process has told Pillow to fill in missing data; the chunk check is unmoved.
-        image.fp.seek(0)
-        open_image(image.fp, ("PNG",)).verify()
+    if ImageFile.LOAD_TRUNCATED_IMAGES and getattr(image, "fp", None) and image.tile:
+        image.fp = _EndRaising(image.fp)
     try:
         image.load()
     except (OSError, EOFError, SyntaxError, ValueError) as error:

@@ -41,7 +41,10 @@ def decode_slide(file: LargeFile, request: Request) -> Decoded | None:
         slide = CuImage(file.local_path)
         level = [tuple(own) for own in slide.resolutions["level_dimensions"]].index(size)
         with memory_for(*size):
-            region = slide.read_region((0, 0), size, level, device="cuda")
+            try:
+                region = slide.read_region((0, 0), size, level, device="cuda")
+            except RuntimeError:  # nvJPEG is not there for it
+                region = slide.read_region((0, 0), size, level)
             xp = cupy if hasattr(region, "__cuda_array_interface__") else np
             pixels = from_array(xp.asarray(region), request, xp)
             return Decoded(pixels, main.imagewidth, main.imagelength, 1, "cucim")

@@ -69,7 +69,8 @@ class Output:
         if receipt.rows is not None:
             self._early[receipt.part.key] = receipt.rows
             while self._order and self._order[0] in self._early:
-                self._on_rows(self._early.pop(self._order.popleft()))
+                if len(table := self._early.pop(self._order.popleft())):
+                    self._on_rows(table)
 
     def tally(self) -> Counter[str]:
         return sum((part.counts for part in self._current.values()), Counter())

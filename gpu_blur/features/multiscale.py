@@ -1,7 +1,7 @@
 """The default feature set: logarithms of each cell's energies on three pyramid levels.
 
 Blur shows in their differences (fine against coarse, weakest direction against strongest), and
-contrast cancels in them. Which differences count is learnt by the encoder.
+contrast cancels in them. The encoder learns its own differences; the trees get fixed ones, pooled.
 """
 
 from functools import cache
@@ -20,6 +20,26 @@ _SOBEL_GAIN = 16  # brings squared Sobel responses to the scale of squared diffe
 _DIRECTIONS = slice(Sum.ACROSS_SQUARED, Sum.RISING_SQUARED + 1)
 # How strongly the image's weakest direction is preferred; soft, so that no score jumps.
 _WEAKEST_SHARPNESS = 8
+
+# Where `describe_cells` puts those that the trees use, each with a row for every level.
+_VARIANCE, _TENENGRAD, _WEAK_GRADIENT, _ALONG_MOTION, _, _, _LAPLACIAN, _, _POINT, _NOISE, _LBP = (
+    slice(LEVELS * i, LEVELS * (i + 1)) for i in range(11)
+)
+_GRADIENT_PEAK, _POINT_PEAK = slice(39, 42), slice(42, 45)
+_LEAST, _GREATEST, _WEAKEST, _LEAST_FALLOFF = (
+    slice(47, 50),
+    slice(50, 53),
+    slice(53, 56),
+    slice(56, 58),
+)
+_SIZE, _COHERENCE = 46, 60
+_RATIOS = (
+    (_LAPLACIAN, _TENENGRAD), (_WEAK_GRADIENT, _TENENGRAD), (_ALONG_MOTION, _TENENGRAD),
+    (_LEAST, _GREATEST), (_LEAST, _WEAK_GRADIENT), (_POINT_PEAK, _GRADIENT_PEAK),
+    (_GRADIENT_PEAK, _VARIANCE), (_NOISE, _LAPLACIAN),
+)  # fmt: skip
+_ACROSS_LEVELS = (_TENENGRAD, _WEAK_GRADIENT, _ALONG_MOTION, _LAPLACIAN, _POINT, _WEAKEST)
+_QUANTILES = (0.1, 0.5, 0.85, 0.96)
 
 
 def describe_cells(sums: Array, xp: ModuleType) -> Array:
@@ -82,6 +102,20 @@ def describe_cells(sums: Array, xp: ModuleType) -> Array:
             xp.broadcast_to(xp.asarray(_places()), (views, 3, CELLS)),
         ],
         axis=1,
+    )
+
+
+def pool_cells(cells: Array, xp: ModuleType) -> Array:
+    """Descriptors to the trees' features: log ratios, pooled with no regard for position."""
+    ratios = [cells[:, above] - cells[:, below] for above, below in _RATIOS] + [cells[:, _LBP]]
+    ratios += [cells[:, own][:, :-1] - cells[:, own][:, 1:] for own in _ACROSS_LEVELS]
+    stacked = xp.concatenate([*ratios, cells[:, _LEAST_FALLOFF]], axis=1)
+    detail = xp.exp(cells[:, _POINT][:, 1] / 2)
+    weighted = (stacked @ (detail / detail.sum(axis=1, keepdims=True))[:, :, None])[:, :, 0]
+    stacked.sort(axis=2)
+    quantiles = [stacked[:, :, int(share * CELLS)] for share in _QUANTILES]
+    return xp.concatenate(
+        [*quantiles, weighted, cells[:, _SIZE, :1], cells[:, _COHERENCE, :1]], axis=1
     )
 
 

@@ -1,4 +1,4 @@
-"""A small network that weighs up each cell, and pools the cells into one vector for the trees."""
+"""A small network that weighs up each cell, pools the cells, and gives the log-odds of blur."""
 
 import base64
 from types import ModuleType

@@ -1,4 +1,4 @@
-"""The product's own models: XGBoost's trees over a recipe's features."""
+"""The product's own models: XGBoost's trees over a recipe's features, and an encoder."""
 
 import json
 import warnings
@@ -11,22 +11,15 @@ import xgboost
 
 from gpu_blur.backends import Backend
 from gpu_blur.decode.types import Array
+from gpu_blur.features.multiscale import pool_cells
 from gpu_blur.features.recipe import Recipe
 from gpu_blur.model.base import Model, Predictor
 from gpu_blur.model.encoder import Encoder
 from gpu_blur.model.file import STAMP_KEY, ModelFile, stamped
 from gpu_blur.status import describe
 
-# The trees start from this share of the encoder's log-odds, which keeps scores smooth.
-_ENCODER_SHARE = 0.6
-
-
-def tree_inputs(encoder: Encoder | None, rows: Array, xp: ModuleType) -> tuple[Array, Array]:
-    """The trees' features, and the log-odds that they add to."""
-    if encoder is None:
-        return rows, xp.zeros(len(rows), xp.float32)
-    _, _, pooled, _, log_odds = encoder.activations(rows.astype(xp.float32, copy=False), xp)
-    return xp.concatenate([log_odds[:, None], pooled], axis=1), _ENCODER_SHARE * log_odds
+# The two err on different photos. The encoder is the better, and keeps scores smooth.
+_ENCODER_SHARE = 0.7
 
 
 @dataclass
@@ -69,13 +62,16 @@ class TreeModel(Model):
         encoder = self.encoder and self.encoder.ready_for(xp)
 
         def log_odds(rows: Array) -> Array:
-            features, start = tree_inputs(encoder, rows, xp)
-            if is_apart:
-                features, start = backend.to_host(features), backend.to_host(start)
+            rows = rows.astype(xp.float32, copy=False)
+            features = pool_cells(rows, xp) if encoder else rows
+            features = backend.to_host(features) if is_apart else features
             margin = booster.inplace_predict(
                 features, predict_type="margin", validate_features=False
             )
-            return self.slope * (start + margin)
+            if encoder:
+                own = encoder.activations(rows, xp)[-1]
+                margin = _ENCODER_SHARE * own + (1 - _ENCODER_SHARE) * xp.asarray(margin)
+            return self.slope * margin
 
         return Predictor(
             self.extractor, backend, log_odds, "cpu" if is_apart else backend.name, tuple(notes)

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +23,8 @@ def file_format(path: str) -> str | None:
 
 
 def write_rows(tables: Iterable[pa.Table], file: IO[bytes], kind: str) -> None:
-    {"csv": _write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}[kind](tables, file)
+    writers: dict[str, Any] = {"csv": write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}
+    writers[kind](tables, file)
 
 
 def check_replaceable(path: str, *, overwrite: bool) -> None:
@@ -54,27 +54,18 @@ def _with_text_times(table: pa.Table) -> pa.Table:
     return table.set_column(SCHEMA.get_field_index("modified"), "modified", iso)
 
 
-class CsvWriter:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._header = file, (",".join(SCHEMA.names) + "\n").encode()
+def write_csv(tables: Iterable[pa.Table], file: IO[bytes], *, header: bool = True) -> None:
+    from pyarrow import csv
 
-    def write(self, table: pa.Table) -> None:
-        from pyarrow import csv
-
+    file.write((",".join(SCHEMA.names) + "\n").encode() * header)
+    for table in filter(len, tables):
         for name in ("member", "error"):  # A path starts with a slash or a scheme.
             guarded = pc.replace_substring_regex(table[name], f"^({FORMULA})", r"'\1")
             table = table.set_column(SCHEMA.get_field_index(name), name, guarded)
         text = pa.BufferOutputStream()
         csv.write_csv(_with_text_times(table), text, csv.WriteOptions(include_header=False))
-        self._file.write(self._header + text.getvalue().to_pybytes())
-        self._file.flush()
-        self._header = b""
-
-
-def _write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
-    writer = CsvWriter(file)
-    for table in chain([SCHEMA.empty_table()], tables):
-        writer.write(table)
+        file.write(text.getvalue().to_pybytes())
+    file.flush()
 
 
 def _write_jsonl(tables: Iterable[pa.Table], file: IO[bytes]) -> None:

@@ -8,13 +8,13 @@ from gpu_blur.model.encoder import Encoder
 
 Floats = NDArray[np.float32]
 
-_WIDTH, _HEAD_WIDTH = 48, 64
-_BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 64, 14, 800, 30_000
+_WIDTH, _HEAD_WIDTH = 32, 64
+_BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 64, 12, 800, 30_000
 _RATE, _TUNING_RATE, _DECAY = 6e-3, 2e-3, 0.12
 # There are far fewer scenes than examples. Three things keep the network from learning them by
 # heart: it sees only some of the cells, all shifted a little, and never a certain label.
 _CELLS_SHOWN = 64
-_SHIFT = 0.1
+_SHIFT = 0.15
 _LABEL_DOUBT = 0.02
 _VARIANCE_FLOOR = 0.02
 _FIXED = 2  # the whitening, which is not trained
@@ -36,7 +36,7 @@ def fit_encoder(
     draws = rng.choice(len(cells), (steps, _BATCH), p=weights / weights.sum())
     for step, chosen in enumerate(draws, 1):
         shown = rng.permutation(cells.shape[2])[:_CELLS_SHOWN]
-        batch = encoder.whitening @ (_as_float32(cells[chosen][:, :, shown]) - encoder.centre)
+        batch = encoder.whitening @ (as_float32(cells[chosen][:, :, shown]) - encoder.centre)
         batch += _SHIFT * rng.standard_normal((*batch.shape[:2], 1), np.float32)
         warm_up, cool_down = min(10 * step / steps, 1), (1 + np.cos(np.pi * step / steps)) / 2
         rate = float((_TUNING_RATE if start else _RATE) * warm_up * cool_down)
@@ -55,7 +55,7 @@ def fit_encoder(
 _HALF_TO_FLOAT = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def _as_float32(halves: NDArray[np.float16]) -> Floats:
+def as_float32(halves: NDArray[np.float16]) -> Floats:
     return _HALF_TO_FLOAT.take(halves.view(np.uint16))  # faster than NumPy's own cast
 
 

@@ -129,7 +129,8 @@ class MeasureTask:
 
 
 def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu_blur"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("GPU_BLUR_CACHE") or caches / "gpu_blur")
 
 
 @cache

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from gpu_blur.backends.cpu import CpuBackend
 from gpu_blur.concurrency import usable_cores
 from gpu_blur.errors import UsageError
+from gpu_blur.features.multiscale import pool_cells
 from gpu_blur.features.recipe import DEFAULT_GRID, MULTISCALE, Extractor, Recipe, Views
 from gpu_blur.model import Model, load_model
-from gpu_blur.training.encoder import fit_encoder
+from gpu_blur.training.encoder import as_float32, fit_encoder
 from gpu_blur.training.examples import Examples
 
 XGBOOST = "xgboost"
@@ -21,9 +22,10 @@ _DEFAULT_VARIANTS = 6000
 # The photos themselves weigh at least this share, however many variants there are.
 _LEAST_REAL_SHARE = 0.03
 _MULTISCALE_TREES = {
-    "max_depth": 3, "eta": 0.05, "subsample": 0.7, "colsample_bytree": 0.3, "min_child_weight": 5,
+    "max_depth": 5, "eta": 0.15, "subsample": 0.7, "colsample_bytree": 0.3, "min_child_weight": 5,
+    "max_bin": 64,
 }  # fmt: skip
-_ROUNDS = 100
+_PAPER_ROUNDS, _MULTISCALE_ROUNDS = 100, 200
 _LEAST_FOR_CALIBRATION = 20
 _CHUNK = 256
 
@@ -104,7 +106,7 @@ class TreeMethod:
     def fit(self, examples: Examples, rng: Generator, device: str = "cpu") -> Model:
         import xgboost
 
-        from gpu_blur.model.trees import TreeModel, tree_inputs
+        from gpu_blur.model.trees import TreeModel
 
         rows, is_blurred = examples.views.rows, examples.for_each_view(examples.is_blurred)
         # The paper's sets use XGBoost's defaults, and no weights.
@@ -118,11 +120,11 @@ class TreeMethod:
             weights, settings = balanced_weights(examples), settings | _MULTISCALE_TREES
             start = None if self.from_scratch else load_model(None).encoder  # type: ignore[attr-defined]
             encoder = fit_encoder(rows, is_blurred, weights, rng, start)
-        ready = encoder and encoder.ready_for(np)
-        chunks = [tree_inputs(ready, rows[i : i + _CHUNK], np) for i in range(0, len(rows), _CHUNK)]
-        features, start_from = map(np.concatenate, zip(*chunks, strict=True))
-        matrix = xgboost.DMatrix(features, is_blurred, weight=weights, base_margin=start_from)
-        booster = xgboost.train(settings | {"nthread": usable_cores()}, matrix, _ROUNDS)
+            chunks = (as_float32(rows[i : i + _CHUNK]) for i in range(0, len(rows), _CHUNK))
+            rows = np.concatenate([pool_cells(chunk, np) for chunk in chunks])
+        matrix = xgboost.DMatrix(rows, is_blurred, weight=weights)
+        rounds = _MULTISCALE_ROUNDS if encoder else _PAPER_ROUNDS
+        booster = xgboost.train(settings | {"nthread": usable_cores()}, matrix, rounds)
         return TreeModel(self.extractor, bytes(booster.save_raw("ubj")), encoder)
 
     def calibrated(

@@ -66,6 +66,13 @@ def sharpened(pixels: Pixels, rng: Generator) -> Pixels:
     return np.asarray(Image.fromarray(pixels).filter(mask))
 
 
+def with_few_tones(pixels: Pixels, rng: Generator) -> Pixels:
+    """The banding or dither of a palette image."""
+    step = int(rng.integers(4, 14))
+    dither = rng.integers(0, step, pixels.shape) if rng.random() < 0.5 else step // 2
+    return quantise((pixels.astype(np.float32) + dither) // step * step)
+
+
 def captioned(pixels: Pixels, rng: Generator) -> Pixels:
     """A date stamp, a watermark or a caption near an edge."""
     image = Image.fromarray(pixels)

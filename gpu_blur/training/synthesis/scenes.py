@@ -109,6 +109,20 @@ def pattern(pixels: Pixels, rng: Generator) -> Pixels:
     return np.asarray(image.reduce(2))
 
 
+def pixel_art(pixels: Pixels, rng: Generator) -> Pixels:
+    """Edges with no antialiasing: a fax, a poster, a chequerboard, a mosaic or a test pattern."""
+    kind = pick(rng, {"poster": 3.0, "mosaic": 2.0, "chequer": 1.0, "stripes": 0.5})
+    if kind == "poster":
+        cuts = np.quantile(pixels[::4, ::4], np.sort(rng.uniform(0.1, 0.9, rng.integers(1, 4))))
+        return quantise(np.searchsorted(cuts, np.arange(256)) * (255 / len(cuts)))[pixels]
+    tile = int(log_uniform(rng, 1 if kind == "mosaic" else 4, min(pixels.shape) / 5))
+    rows, columns = (np.arange(side) // tile for side in pixels.shape)
+    if kind == "mosaic":
+        return rng.integers(0, 256, (rows[-1] + 1, columns[-1] + 1), np.uint8)[rows][:, columns]
+    tones = np.array([rng.integers(100), rng.integers(156, 256)], np.uint8)
+    return np.asarray(tones[(rows[:, None] + columns * (kind == "chequer")) % 2])
+
+
 def graphic(shape: tuple[int, ...], rng: Generator) -> Pixels:
     """A page of text, a chart or a flat illustration."""
     height, width = (2 * side for side in shape)  # drawn large, for antialiasing
@@ -136,4 +150,4 @@ def graphic(shape: tuple[int, ...], rng: Generator) -> Pixels:
         draw.text(
             (width * (0.05 if is_page else rng.random()), top), words(rng, count), ink, font(size)
         )
-    return np.asarray(image.reduce(2))
+    return np.asarray(image.reduce(2)) if rng.random() < 0.6 else np.asarray(image)[::2, ::2]

@@ -15,11 +15,12 @@ from gpu_blur.training.synthesis.optics import Light, Pixels, blur, convolve, to
 _SHORT_SIDES = {(48, 140): 0.4, (140, 270): 2.5, (270, 540): 3.5, (540, HALVE_FROM - 60): 4.0}
 _SCENES = {
     "photo": 5.0,
-    "shallow_focus": 2.5,
+    "shallow_focus": 3.0,
     "plain_ground": 1.0,
     "night": 1.4,
     "graphic": 0.6,
     "pattern": 0.8,
+    "pixel_art": 0.4,
 }
 _BLURS = {"disc": 2.0, "gaussian": 1.5, "line": 2.0, "shake": 4.5}
 # Scaled down further, a blurred photo may have become a sharp one.
@@ -58,7 +59,9 @@ def make_variants(photo: Pixels, is_blurred: bool, count: int, rng: Generator) -
         scene = pick(rng, _SCENES)
         light = _staged(scene, pixels, rng)
         yield Variant(_handled(_sharp(light, rng), rng), False)
-        yield Variant(_handled(_blurred(light, scene, rng), rng), True)
+        # Where sharpness varies over a real frame, that is mostly meant.
+        if scene != "shallow_focus" or rng.random() < 0.5:
+            yield Variant(_handled(_blurred(light, scene, rng), rng), True)
 
 
 def _framed(pixels: Pixels, least_share: float, rng: Generator) -> Pixels:
@@ -72,8 +75,8 @@ def _staged(scene: str, pixels: Pixels, rng: Generator) -> Light:
         return to_light(pixels, log_uniform(rng, 1, 8))
     if scene == "graphic":
         return to_light(scenes.graphic(pixels.shape, rng))
-    if scene == "pattern":
-        return to_light(scenes.pattern(pixels, rng))
+    if scene in ("pattern", "pixel_art"):
+        return to_light(getattr(scenes, scene)(pixels, rng))
     return np.asarray(getattr(scenes, scene)(pixels, rng))
 
 
@@ -107,6 +110,8 @@ def _handled(pixels: Pixels, rng: Generator) -> Pixels:
         pixels = handling.sharpened(pixels, rng)
     if rng.random() < 0.15:
         pixels = handling.noisy(pixels, rng.uniform(3, 11), rng)
+    if rng.random() < 0.02:
+        pixels = handling.with_few_tones(pixels, rng)
     if rng.random() < 0.06:
         pixels = handling.tilted(pixels, rng)
     if rng.random() < 0.15:

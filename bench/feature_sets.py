@@ -1,0 +1,50 @@
+"""The paper's feature sets and ours, cross-validated by scene on any labelled folder."""
+
+from bench.common import parser, seconds_of, show
+from gpu_blur.backends.cpu import CpuBackend
+from gpu_blur.decode import decode
+from gpu_blur.features.recipe import Recipe
+from gpu_blur.sources import store
+from gpu_blur.training import evaluate
+from gpu_blur.training.methods import MethodOptions
+from gpu_blur.training.train import Study
+
+RECIPES = [Recipe("global"), Recipe("lbp-global")]
+RECIPES += [Recipe(name, grid) for name in ("grid", "lbp-grid") for grid in (3, 5, 7)] + [Recipe()]
+# All that the paper's abstract and text give; we have no copy of its tables.
+PAPER = {Recipe("lbp-grid", 7): "90.1%, AUC 0.95"}
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--splits", type=int, default=25)
+    arguments.add_argument("--group-by", default="scene")
+    given = arguments.parse_args()
+    rows = [
+        ["Features", "Accuracy", "AUC", "ms an image, after decoding", "With decoding", "The paper"]
+    ]
+    for recipe in RECIPES:
+        options = MethodOptions(features=recipe.features, grid=recipe.grid)
+        trials = evaluate.cross_validate(
+            [given.kbd], options, Study(group_by=given.group_by), given.splits
+        )
+        report = evaluate.summarise(trials, 0.5, {})
+        files = [store.read_file(photo.path) for photo in trials[0].photos[::3]]
+        planes = [decode(data, recipe.request).pixels for data in files]
+        decoding = seconds_of(lambda: [decode(data, recipe.request) for data in files])  # noqa: B023
+        features = seconds_of(lambda: recipe.extract(CpuBackend(), planes), 0.3)  # noqa: B023
+        rows.append(
+            [
+                recipe.features
+                + f" {recipe.grid}x{recipe.grid}" * recipe.features.endswith("grid"),
+                f"{report['accuracy']:.1%} ± {report['accuracy_std']:.1%}",
+                f"{report['roc_auc']:.3f}",
+                *(f"{1000 * took / len(files):.1f}" for took in (features, features + decoding)),
+                PAPER.get(recipe, ""),
+            ]
+        )
+    show(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+#!/bin/bash
+# One Dask cluster over CPU nodes. Submit it from this folder, and again to resume.
+#SBATCH --job-name=gpu-blur
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=32
+#SBATCH --mem-per-cpu=1G
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+set -euo pipefail
+
+# Edit these, and activate the environment that has gpu_blur.
+INPUT=${INPUT:-/data/photos}
+OUT=${OUT:-/data/blur-scores}
+
+source "$SLURM_SUBMIT_DIR/cluster.sh"
+start_scheduler
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" \
+    dask worker "${WORKER_OPTIONS[@]}" --nworkers "$SLURM_CPUS_PER_TASK" --nthreads 1 &
+gpu-blur score "$INPUT" -o "$OUT" --device cpu --scheduler "$SCHEDULER_FILE"

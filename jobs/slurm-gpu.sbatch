@@ -1,0 +1,20 @@
+#!/bin/bash
+# One Dask cluster with a worker for each GPU. Submit it from this folder, and again to resume.
+#SBATCH --job-name=gpu-blur
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=64
+#SBATCH --mem=128G
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+set -euo pipefail
+
+# Edit these, and activate the environment that has gpu_blur with a CUDA extra.
+INPUT=${INPUT:-/data/photos}
+OUT=${OUT:-/data/blur-scores}
+
+source "$SLURM_SUBMIT_DIR/cluster.sh"
+start_scheduler
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" dask cuda worker "${WORKER_OPTIONS[@]}" --nthreads 2 &
+gpu-blur score "$INPUT" -o "$OUT" --device cuda --scheduler "$SCHEDULER_FILE"

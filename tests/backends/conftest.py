@@ -1,0 +1,38 @@
+import shutil
+import sys
+
+import pytest
+
+from gpu_blur.backends import choice
+from gpu_blur.features import cuda
+from tests.support import simulated_gpu
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    pytest.importorskip("cupy")
+    pytest.importorskip("nvidia.nvimgcodec")
+    if not shutil.which("g++"):
+        pytest.skip("the kernels' CPU harness needs g++")
+
+    def forget():
+        sys.modules.pop("gpu_blur.backends.cuda", None)
+        cuda._kernel.cache_clear()
+        choice._open_cuda.cache_clear()
+
+    forget()
+    simulated_gpu.install(monkeypatch.setitem, monkeypatch.setattr)
+    for name, value in vars(simulated_gpu.faults).items():
+        monkeypatch.setattr(simulated_gpu.faults, name, value)  # restored afterwards
+    yield simulated_gpu
+    forget()
+
+
+@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
+def cupy(request):
+    """Runs a test on the simulated GPU, and on a real one where there is one."""
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+    import cupy
+
+    return cupy

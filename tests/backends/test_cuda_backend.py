@@ -1,0 +1,216 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from gpu_blur import DeviceError, Scorer
+from gpu_blur.backends import cards
+from gpu_blur.backends.choice import open_backend
+from gpu_blur.backends.cpu import CpuBackend
+from gpu_blur.backends.lanes import HOST, Job
+from gpu_blur.decode.nvidia import header_if_plain
+from gpu_blur.engine.judge import Judge
+from gpu_blur.features.recipe import Recipe
+from gpu_blur.model import load_model
+from gpu_blur.sources import files, store
+from tests.support.photos import encoded, photo, sharp_jpeg, small_jpegs
+
+
+def on_gpu(sources, judge=None):
+    counts = Counter()
+    judge = judge or gpu_judge()
+    return list(judge.score(sources, 0.5, counts)), counts
+
+
+def gpu_judge():
+    return Judge(load_model(None), open_backend("cuda", 2).backend)
+
+
+def assert_same(verdicts, expected, tolerance=0.02):
+    assert [v._replace(blur_score=None) for v in verdicts] == [
+        v._replace(blur_score=None) for v in expected
+    ]
+    scores = [[v.blur_score or 0 for v in each] for each in (verdicts, expected)]
+    np.testing.assert_allclose(*scores, atol=tolerance)
+
+
+def turned_jpeg():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encoded(photo("coffee.png"), exif=exif)
+
+
+def awkward_files():
+    whole = encoded(photo())
+    return {
+        "png": encoded(photo(), "PNG"),
+        "progressive": encoded(photo(), progressive=True),
+        "cmyk": encoded(photo().convert("CMYK")),
+        "stored as rgb": encoded(photo(), keep_rgb=True, subsampling=0),
+        "cut": whole[: len(whole) // 2],
+        "zeroed": whole[:20000] + bytes(4096) + whole[24096:],
+        "tiny": encoded(photo().resize((16, 16))),
+        "text": b"not an image",
+    }
+
+
+def test_files_of_every_kind_get_the_cpus_verdict(cupy, scorer):
+    whole = encoded(photo())
+    batch = [*small_jpegs(6), *awkward_files().values(), turned_jpeg(), whole + b"video"]
+    batch += [encoded(photo().resize((1301, 1103))), encoded(Image.new("L", (64, 64)))]
+    verdicts, counts = on_gpu(batch)
+    assert_same(verdicts, scorer(batch))
+    assert counts["cuda/nvjpeg-cuda"] and counts["cuda/host"]
+
+
+@pytest.mark.parametrize("name", awkward_files())
+def test_awkward_files_are_not_sent_to_the_gpu_decoder(name):
+    assert header_if_plain(awkward_files()[name]) is None
+    assert header_if_plain(sharp_jpeg() + b"data after the end")
+
+
+def test_a_scan_that_ends_early_gets_the_cpus_verdict(cupy):
+    whole = encoded(photo())
+    verdicts, _ = on_gpu([whole[: len(whole) // 2] + b"\xff\xd9"] * 6)
+    assert {verdict.status for verdict in verdicts} == {"unreadable"}
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda image: None, lambda image: image * 0, lambda image: image[1:]]
+)
+def test_what_the_gpu_decoder_fails_on_goes_to_the_host(simulated, scorer, spoil):
+    judge, batch = gpu_judge(), list(small_jpegs(6))
+    simulated.faults.decoded = spoil
+    verdicts, counts = on_gpu(batch, judge)
+    assert_same(verdicts, scorer(batch), 1e-4)
+    assert counts == {"cuda/host": 6}
+
+
+def test_launches_and_waits_do_not_grow_with_the_batch(simulated):
+    judge, seen = gpu_judge(), []
+    for count in (6, 30):
+        judge.backend.lanes.rates = dict.fromkeys(judge.backend.lanes.rates, 1.0)
+        simulated.calls.clear()
+        on_gpu(small_jpegs(count), judge)
+        seen.append(simulated.calls.copy())
+    assert seen[0] == seen[1]
+    assert seen[0]["launch"] == 4  # the bottoms, two halvings, and all sums
+
+
+def test_lanes_share_by_their_rates_and_the_host_takes_what_only_it_can(simulated):
+    lanes = gpu_judge().backend.lanes
+    lanes.rates = {"jpeg-engines": 6.0, "nvjpeg-cuda": 3.0, HOST: 1.0}
+    jpegs = [Job(b"", header_if_plain(sharp_jpeg()), 1)] * 100
+    assert [len(share) for share in lanes.share_out(jpegs).values()] == [60, 30, 10]
+    shares = lanes.share_out(jpegs + [Job(b"", None, 1)] * 50)
+    assert shares[HOST] == list(range(100, 150))
+
+
+def test_batches_shrink_when_memory_runs_out(simulated, scorer):
+    judge, batch = gpu_judge(), list(small_jpegs(12))
+    before = judge.backend.batch_pixels
+    simulated.faults.most_bytes = 300_000  # The sums of three images fit.
+    assert_same(on_gpu(batch, judge)[0], scorer(batch))
+    assert judge.backend.batch_pixels < before / 100
+    simulated.faults.most_bytes = 1
+    assert on_gpu(batch[:1], judge)[0][0].status == "failed"
+
+
+@pytest.mark.parametrize("features", ["global", "lbp-grid"])
+def test_the_papers_features_agree(cupy, features):
+    recipe = Recipe(features, 3)
+
+    def extracted(backend):
+        def finish(images):
+            return backend.to_host(recipe.extract(backend, [image.pixels for image in images]).rows)
+
+        return list(backend.process([turned_jpeg()] * 3, recipe.request, finish))
+
+    np.testing.assert_allclose(
+        extracted(open_backend("cuda", 1).backend), extracted(CpuBackend()), rtol=0.05
+    )
+
+
+def test_scorer_takes_device_arrays(cupy, scorer):
+    rgb = np.asarray(photo("chelsea.png"))
+    alpha = np.hypot(*np.indices(rgb.shape[:2])) > 90
+    arrays = [rgb, rgb[:, :, 1], rgb.transpose(2, 0, 1), rgb / 255, rgb.astype(np.uint16) * 16]
+    arrays.append(np.dstack([rgb, alpha * np.uint8(255)]))
+    verdicts = Scorer(device="cuda")([cupy.asarray(array) for array in arrays])
+    assert_same(verdicts, scorer(arrays), 1e-3)
+
+
+def test_device_arrays_make_no_trip_through_the_host(simulated):
+    import cupy
+
+    scorer, image = Scorer(device="cuda"), cupy.asarray(np.asarray(photo()))
+    scorer(image)
+    simulated.calls.clear()
+    scorer([image] * 5)
+    assert simulated.calls["upload"] == 0
+    assert simulated.calls["wait"] <= 3  # features for XGBoost, which has no GPU here, and flags
+
+
+@pytest.mark.gpu
+def test_scorer_takes_cuda_tensors(scorer):
+    torch = pytest.importorskip("torch")
+    batch = torch.from_numpy(np.array(photo())).permute(2, 0, 1)[None] / 255
+    assert_same(Scorer(device="cuda")(batch.cuda()), scorer(batch), 1e-3)
+
+
+@pytest.mark.gpu
+def test_xgboost_predicts_on_the_device():
+    predictor = gpu_judge().predict
+    assert (predictor.device, predictor.notes) == ("cuda", ())
+
+
+def test_xgboosts_silent_fall_back_is_reported(simulated):
+    if cards.glob.glob("/dev/nvidia0"):
+        pytest.skip("XGBoost finds a real GPU here")
+    judge = gpu_judge()
+    assert (judge.backend.name, judge.predict.device) == ("cuda", "cpu")
+    assert "XGBoost predicts on the CPU" in judge.predict.notes[0]
+
+
+def test_a_wrong_gpu_gives_way_or_is_an_error(simulated):
+    simulated.faults.wrong_sums = True
+    backend, notes = open_backend("auto", 1)
+    assert backend.name == "cpu"
+    assert len(notes) == 1 and "patch sums differ" in notes[0]
+    with pytest.raises(DeviceError, match=r"patch sums differ.*doctor"):
+        open_backend("cuda", 1)
+
+
+def test_a_wrong_decoder_is_left_out_and_the_kernels_stay(simulated):
+    simulated.faults.decoded = lambda image: image >> 1
+    backend, notes = open_backend("cuda", 1)
+    assert (backend.name, backend.decoder_names) == ("cuda", [])
+    assert "grey levels from libjpeg-turbo" in notes[0]
+
+
+def test_a_card_without_the_extra_is_told_what_to_install(monkeypatch):
+    monkeypatch.setattr(cards, "card_count", lambda: 1)
+    monkeypatch.setattr(cards, "find_spec", lambda name: None)
+    assert "cuda13" in open_backend("auto", 1).notes[0]
+
+
+def test_no_card_is_quiet_under_auto_and_an_error_under_cuda(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert open_backend("auto", 1).notes == ()
+    with pytest.raises(DeviceError, match="no NVIDIA GPU"):
+        Scorer(device="cuda")
+
+
+def test_cucim_reads_a_pyramid_by_level(cupy, scorer, tmp_path, monkeypatch):
+    pytest.importorskip("cucim")
+    base = photo().resize((600, 600))
+    with tifffile.TiffWriter(tmp_path / "slide.tif") as tiff:
+        for side in (2400, 1200, 600):
+            pixels = np.asarray(base.resize((side, side)))
+            tiff.write(pixels, tile=(256, 256), compression="jpeg", subfiletype=int(side < 2400))
+    monkeypatch.setattr(files, "_READ_WHOLE_BYTES", 0)
+    verdicts, counts = on_gpu([files.content_of(store.entry_of(str(tmp_path / "slide.tif")))])
+    assert counts == {"cuda/cucim": 1}
+    assert_same(verdicts, [scorer(base)._replace(width=2400, height=2400)], 0.05)

@@ -1,0 +1,70 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpu_blur import Scorer
+from gpu_blur.concurrency import cgroup_quotas, usable_cores
+from tests.support.photos import encoded, photo, small_jpegs, write
+
+
+def test_every_form_of_one_image_scores_alike(scorer, tmp_path):
+    rgb = np.asarray(photo("coffee.png"))
+    data = encoded(photo("coffee.png"), "PNG")
+    forms = [
+        write(tmp_path / "a.png", data), str(tmp_path / "a.png"), data, bytearray(data), {"bytes": data},
+        photo("coffee.png"), rgb, np.asfortranarray(rgb), np.repeat(rgb, 2, axis=1)[:, ::2],
+        np.ascontiguousarray(rgb.transpose(2, 0, 1)), np.asarray(photo("coffee.png").convert("L")),
+        np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]), rgb.astype(np.uint16) * 257,
+        rgb.astype(np.uint16), rgb.astype(np.int64), rgb / 255, rgb.astype(np.float32),
+    ]  # fmt: skip
+    assert set(scorer(forms)) == {scorer(rgb)}
+    assert scorer(np.stack([rgb, rgb])) == [scorer(rgb)] * 2
+    for rescaled in (
+        rgb / 127.5 - 1,
+        (rgb / 255 - 0.45) / 0.225,
+        rgb * 1e-7,
+        rgb.astype(np.uint16) * 16,
+    ):
+        assert scorer(rescaled).blur_score == pytest.approx(scorer(rgb).blur_score, abs=0.03)
+
+
+def test_torch_tensors(scorer):
+    torch = pytest.importorskip("torch")
+    tensor = torch.from_numpy(np.array(photo())).permute(2, 0, 1)
+    batch = torch.stack([tensor / 255] * 2).requires_grad_()
+    assert [scorer(tensor), *scorer(batch)] == [scorer(photo())] * 3
+
+
+def test_bad_images_get_verdicts_and_wrong_types_raise(scorer, tmp_path):
+    verdicts = scorer(
+        [tmp_path / "gone.jpg", b"junk", None, np.zeros((9, 9)), np.zeros((50, 50, 7)), photo()]
+    )
+    assert [v.status for v in verdicts] == [
+        "missing",
+        "unreadable",
+        "missing",
+        "too_small",
+        "unreadable",
+        "ok",
+    ]
+    with pytest.raises(TypeError):
+        scorer(7)
+
+
+def test_a_score_depends_on_neither_batch_nor_thread_nor_pickling(scorer):
+    images = list(small_jpegs(100))
+    alone = [scorer(image) for image in images]
+    copy = pickle.loads(pickle.dumps(Scorer(device="cpu", threads=3)))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(copy, [images] * 4)) == [alone] * 4
+
+
+def test_cores_are_those_that_the_job_was_given(tmp_path, monkeypatch):
+    write(tmp_path / "cgroup", b"0::/pod/job\n")
+    write(tmp_path / "pod/job/cpu.max", b"max 100000\n")
+    write(tmp_path / "pod/cpu.max", b"250000 100000\n")
+    assert cgroup_quotas(tmp_path / "cgroup", tmp_path) == [3]
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert usable_cores() == 1

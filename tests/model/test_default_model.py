@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import xgboost
+from PIL import Image
+
+from gpu_blur import Scorer, UsageError
+from gpu_blur.features.layout import BLEND_FROM, HALVE_FROM
+from gpu_blur.model import read_model_file
+from gpu_blur.training.synthesis import kernels
+from gpu_blur.training.synthesis.optics import blur
+from tests.support.photos import NAMES, blurred, photo, write
+
+
+def test_real_photos(scorer):
+    assert [scorer(photo(name)).is_blurred for name in NAMES] == [False] * len(NAMES)
+    assert scorer(photo("clock_motion.png")).is_blurred is True
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("seed", range(3))
+def test_adding_blur_in_any_direction_raises_the_score(scorer, name, seed):
+    rng, sharp = np.random.default_rng([seed, len(name)]), np.asarray(photo(name).convert("L"))
+    angles = rng.uniform(0, np.pi) + np.arange(8) * np.pi / 8
+    spreads = [kernels.line(rng.uniform(9, 40), angle) for angle in angles]
+    spreads += [kernels.realistic(family, rng.uniform(2.5, 8), rng) for family in kernels.FAMILIES]
+    scores = [verdict.blur_score for verdict in scorer([blur(sharp, kernel) for kernel in spreads])]
+    assert min(scores) > max(scorer(sharp).blur_score, 0.5)
+
+
+@pytest.mark.parametrize("side", [BLEND_FROM, HALVE_FROM - 1, 2 * HALVE_FROM - 2])
+@pytest.mark.parametrize("sigma", [0, 0.9, 1.3])
+def test_one_more_pixel_makes_no_jump(scorer, side, sigma):
+    big = np.asarray(blurred(photo(), sigma).resize((side + 8, side + 8), Image.Resampling.LANCZOS))
+    under, over = (scorer(big[:length, :length]).blur_score for length in (side, side + 1))
+    assert over == pytest.approx(under, abs=0.05)
+
+
+def test_the_file_is_small_and_xgboosts_own(tmp_path):
+    data = read_model_file(None).data
+    assert len(data) < 2_000_000
+    assert xgboost.Booster(model_file=write(tmp_path / "m.ubj", data)).num_boosted_rounds() > 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: data[:-100], "damaged"),
+        (lambda data: data[:100], "cut short"),
+        (lambda data: data[:-500] + bytes([data[-500] ^ 1]) + data[-499:], "damaged"),
+        (lambda data: data.replace(b"model v1", b"model v2"), "newer gpu_blur"),
+        (lambda data: b"\x80\x04a pickle", "not a gpu_blur model"),
+        (
+            lambda data: xgboost.train({}, xgboost.DMatrix([[0]], [0]), 1).save_raw(),
+            "not a gpu_blur model",
+        ),
+    ],
+)
+def test_a_bad_model_file_names_the_cause(tmp_path, spoil, cause):
+    with pytest.raises(UsageError, match=cause):
+        Scorer(write(tmp_path / "model", spoil(read_model_file(None).data)))

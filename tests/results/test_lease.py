@@ -1,0 +1,47 @@
+import pytest
+
+from gpu_blur import UnfinishedRunError
+from gpu_blur.results import lease
+from gpu_blur.results.lease import BusyError, Lease
+from tests.support.commands import wait_until
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Every lease seems to come from another host, and time runs fast."""
+    monkeypatch.setattr(lease, "is_alive", lambda _: None)
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
+    monkeypatch.setattr(lease, "SILENCE_SECONDS", 3)
+    return str(tmp_path)
+
+
+def test_a_dead_job_is_taken_over_within_a_minute():
+    assert 3 * lease.BEAT_SECONDS < lease.SILENCE_SECONDS < 50
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [((0, 1), (0, 1)), ((1, 4), (1, 4)), ((0, 4), (1, 2))]
+)
+def test_a_job_on_another_host_is_refused_while_it_beats(folder, first, second):
+    with Lease(folder, first), pytest.raises(BusyError), Lease(folder, second):
+        pass
+
+
+def test_tasks_of_one_array_run_together(folder):
+    with Lease(folder, (0, 2)), Lease(folder, (1, 2)):
+        assert len(lease.read_leases(folder)) == 2
+
+
+def test_a_silent_job_is_taken_over_and_learns_of_it(folder, tmp_path):
+    frozen = Lease(folder).__enter__()
+    frozen._released.set()
+    (tmp_path / f"_gpu_blur_tmp-{frozen.owner}-1").touch()
+    with Lease(folder) as successor:
+        assert successor.follows_a_death
+        assert list(lease.read_leases(folder)) == [successor.owner]
+        assert not list(tmp_path.glob(f"*{frozen.owner}*"))
+        frozen._released.clear()
+        frozen._keep_beating()
+        with pytest.raises(UnfinishedRunError, match="taken over"):
+            frozen.check()
+    wait_until(lambda: not list(tmp_path.iterdir()))

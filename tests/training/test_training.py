@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.stats import mannwhitneyu
+
+from gpu_blur import Scorer, UsageError
+from gpu_blur.engine.pool import Pool
+from gpu_blur.model.encoder import Encoder
+from gpu_blur.training import encoder, evaluate, metrics
+from gpu_blur.training.methods import MethodOptions, fitted_slope
+from gpu_blur.training.train import Study, train
+from tests.support.commands import run
+from tests.support.photos import blurred, encoded, photo, write
+
+
+def test_sharp_images_alone_train_a_model_and_features_are_cached(labelled, tmp_path, monkeypatch):
+    options, study = MethodOptions(from_scratch=True), Study(variants=240, cache=tmp_path / "cache")
+    train(labelled / "sharp", tmp_path / "first", options, study)
+    unseen = [photo(name) for name in ("coins.png", "grass.png")]
+    verdicts = Scorer(tmp_path / "first")(unseen + [blurred(image) for image in unseen])
+    assert [verdict.is_blurred for verdict in verdicts] == [False, False, True, True]
+
+    monkeypatch.setattr(Pool, "run", lambda *_: pytest.fail("the features were made again"))
+    train(labelled / "sharp", tmp_path / "second", options, study)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+def test_a_few_dozen_labels_teach_a_new_domain(tmp_path, scorer):
+    """Under this microscope even a sharp picture is soft, so the default model is wrong."""
+    slide, rng = (
+        photo("ihc.png").resize((2048, 2048), Image.Resampling.BICUBIC),
+        np.random.default_rng(0),
+    )
+
+    def fields(count, columns):
+        for number in range(count):
+            left, top = rng.integers(*columns), rng.integers(1750)
+            yield blurred(slide.crop((left, top, left + 256, top + 256)), 6 if number % 2 else 1.5)
+
+    for number, image in enumerate(fields(36, (0, 750))):
+        write(
+            tmp_path / "data" / ("blurred" if number % 2 else "sharp") / f"{number}.png",
+            encoded(image, "PNG"),
+        )
+    train(tmp_path / "data", tmp_path / "model", study=Study(variants=500))
+    unseen, truth = list(fields(40, (1024, 1750))), np.arange(40) % 2 == 1
+    default, own = (
+        np.mean([v.is_blurred for v in s(unseen)] == truth)
+        for s in (scorer, Scorer(tmp_path / "model"))
+    )
+    assert default < 0.7 and own >= 0.95
+
+
+@pytest.mark.parametrize("features", ["global", "lbp-global", "grid", "lbp-grid"])
+def test_the_papers_sets_train_and_score(labelled, tmp_path, features):
+    train(labelled, tmp_path / "model", MethodOptions(features=features, grid=3))
+    verdicts = Scorer(tmp_path / "model")([photo("coins.png"), blurred(photo("coins.png"))])
+    assert [verdict.is_blurred for verdict in verdicts] == [False, True]
+
+
+def test_train_does_not_write_over_a_photo(archive):
+    with pytest.raises(UsageError, match="not written over"):
+        train(archive, archive / "sharp/0_0.jpg")
+
+
+def test_evaluate(archive, tmp_path):
+    write(archive / "sharp/bad.jpg", b"junk")
+    shutil.copy(archive / "blurred/0_0.jpg", archive / "sharp/mislabelled.jpg")
+    done = run("evaluate", archive, "--json", "--recall", "1", "--plot", tmp_path / "plot.png")
+    report = json.loads(done.stdout)
+    assert (report["n"], report["accuracy"], report["confusion"]["sharp_flagged"]) == (
+        25,
+        24 / 25,
+        1,
+    )
+    assert report["balanced_accuracy"] == pytest.approx((1 + 12 / 13) / 2)
+    assert report["folders"][str(archive / "sharp")]["errors"] == 1
+    assert report["threshold_for_recall"]["recall"] == 1
+    assert (
+        "bad.jpg (unreadable" in done.stderr
+        and f"blurred       12  {archive}/blurred" in done.stderr
+    )
+    assert Image.open(tmp_path / "plot.png").width > 1000
+    assert "needs both classes" in run("evaluate", archive / "blurred").stdout
+    validated = json.loads(
+        run("evaluate", archive, "--cross-validate", "--features", "global", "--json").stdout
+    )
+    assert (validated["n"], validated["splits"]) == (25, 25) and validated["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("group_by", [None, "scene"])
+def test_no_variant_copy_or_scene_crosses_a_split(archive, group_by):
+    shutil.copy(archive / "sharp/1_0.jpg", archive / "sharp/copy.jpg")
+    study = Study(variants=40, group_by=group_by)
+    examples, held_out = study.examples([archive], MethodOptions().build()), []
+    assert (~examples.is_real).sum() > 20
+    for training, unseen in evaluate.splits(examples, study, 4):
+        sides = [[examples.photos[index] for index in side.photo_of] for side in (training, unseen)]
+        assert unseen.is_real.all() and len(set(unseen.is_blurred)) == 2
+        assert not {p.content for p in sides[0]} & {p.content for p in sides[1]}
+        scenes = [{p.path.rpartition("/")[2].split("_")[0] for p in side} for side in sides]
+        assert bool(scenes[0] & scenes[1]) == (group_by is None)
+        held_out += [p.path for p in sides[1]]
+    assert sorted(held_out) == sorted(p.path for p in examples.photos)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_auc_and_thresholds_on_tied_scores(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.random(80) < 0.4
+    scores = np.round(0.05 + 0.6 * rng.random(80) + 0.3 * truth, 1)
+    pairs = mannwhitneyu(scores[truth], scores[~truth]).statistic
+    assert metrics.metrics(truth, scores, 0.5)["roc_auc"] == pytest.approx(
+        pairs / truth.sum() / (~truth).sum()
+    )
+    for measure in ("precision", "recall"):
+        found = metrics.threshold_for(truth, scores, measure, 0.9)
+        assert metrics.metrics(truth, scores, found["threshold"])[measure] == found[measure] >= 0.9
+
+
+def test_calibration_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    log_odds = rng.normal(0, 2, 20_000)
+    truth = rng.random(20_000) < 1 / (1 + np.exp(-log_odds))
+    assert fitted_slope(1 / (1 + np.exp(-2 * log_odds)), truth) == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_encoders_gradients_match_finite_differences():
+    rng = np.random.default_rng(0)
+    cells, targets = rng.normal(size=(5, 6, 9)), rng.random(5)
+    network = Encoder(*(array.astype(float) for array in encoder._initial(cells, rng)))
+
+    def loss():
+        log_odds = network.activations(cells, np)[-1]
+        return np.mean(np.logaddexp(0, log_odds) - targets * log_odds)
+
+    for array, slope in zip(network[2:], encoder.gradients(network, cells, targets), strict=True):
+        step, before = 1e-7 * rng.normal(size=array.shape), loss()
+        array += step
+        assert loss() - before == pytest.approx((slope * step).sum(), rel=1e-3)
