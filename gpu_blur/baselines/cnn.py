@@ -54,8 +54,12 @@ class Resized:
 
 def identity_cnn() -> nn.Module:
     """Khajuria et al.'s network for 320x240 input. The softmax is left to the loss."""
+    first = nn.Conv2d(3, 32, 3)
+    # Filters that start blind to brightness see edges at once, which a short schedule needs.
+    first.weight.data = 8 * (first.weight.data - first.weight.data.mean(dim=(2, 3), keepdim=True))
+    first.bias.data.zero_()
     return nn.Sequential(
-        *(nn.Conv2d(3, 32, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Dropout(0.25)),
+        *(first, nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Dropout(0.25)),
         *(nn.Conv2d(32, 64, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Dropout(0.5)),
         *(nn.Flatten(), nn.Linear(64 * 58 * 78, 250), nn.ReLU(inplace=True), nn.Dropout(0.5)),
         nn.Linear(250, 2),

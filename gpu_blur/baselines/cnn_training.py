@@ -17,8 +17,9 @@ from gpu_blur.training.examples import Examples
 from gpu_blur.training.methods import MethodOptions
 
 _EPOCHS = 15
-_BATCH = 16
-_RATES = {cnn.IDENTITY_CNN: 2e-4, "vgg16": 3e-5, "mobilenet": 5e-4}
+_BATCH = 8
+_WIDEST_LAYER = 3000
+_RATES = {cnn.IDENTITY_CNN: 2e-3, "vgg16": 5e-5, "mobilenet": 5e-4}
 _HEAD_DECAY = 1e-2
 
 
@@ -57,8 +58,14 @@ class CnnMethod(common.Uncalibrated):
         device, epochs = labels.device.type, self.options.epochs or _EPOCHS
         batches = math.ceil(len(labels) / _BATCH)
         rate = _RATES[self.options.method]
-        optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, epochs * batches + 1)
+        # Adam moves all weights alike, so over 290,000 inputs one step would kill every unit.
+        groups = [
+            {"params": [weights], "lr": rate * min(_WIDEST_LAYER / weights[0].numel(), 1)}
+            for weights in network.parameters()
+        ]
+        optimiser = torch.optim.AdamW(groups, fused=True)
+        peaks = [group["lr"] for group in groups]
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peaks, epochs * batches + 1)
         scaler = torch.amp.GradScaler(device, enabled=device == "cuda")
         network.train()
         for epoch in range(1, epochs + 1):

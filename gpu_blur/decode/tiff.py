@@ -1,6 +1,7 @@
 """TIFF: tifffile finds the page to read; Pillow reads plain pages and tifffile the others."""
 
 import logging
+import math
 from typing import IO, Any
 
 import numpy as np
@@ -29,6 +30,8 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 _RAW_COMPRESSIONS = (32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Sony to Pentax
 _PILLOW_COMPRESSIONS = (1, 3, 4, 5, 7, 8, 32773, 32946)
+# None of these (raw, LZW, deflate, PackBits) can shrink data further than this.
+_BOUNDED_COMPRESSIONS, _BEST_RATIO = (1, 5, 8, 32946, 32773), 4096
 ORIENTATION_TAG = 274
 _PAGES_SEARCHED = 32
 
@@ -93,7 +96,11 @@ def pyramid_level(pages: list[Any], request: Request) -> Any:
 
 def is_cut_short(page: Any) -> bool:
     ends = np.add(page.dataoffsets, page.databytecounts)
-    return bool(not len(ends) or ends.max() > page.parent.filehandle.size)
+    if not len(ends) or ends.max() > page.parent.filehandle.size:
+        return True
+    is_bounded = page.compression in _BOUNDED_COMPRESSIONS and all(page.databytecounts)
+    claimed = max(page.size, math.prod(page.chunks)) * np.max(page.bitspersample) // 8
+    return bool(is_bounded and claimed > _BEST_RATIO * sum(page.databytecounts))
 
 
 def _is_raw(page: Any) -> bool:

@@ -10,11 +10,11 @@ from gpu_blur.features.sums import Sum
 
 _GRID = 20
 _LEAST_CELL = 16  # pixels
-# Of the weakest second difference over the gradient one level up: defocus and crisp detail.
-_SOFT, _CRISP = np.log(0.008), np.log(0.2)
-_TEXTURE = np.log(60), np.log(1500)  # Tenengrad one level up: from nothing to judge, to plenty
+# Of the second differences over the gradient one level up: defocus and crisp detail.
+_SOFT, _CRISP = np.log(0.025), np.log(0.15)
+_TEXTURE = np.log(150), np.log(2500)  # Tenengrad one level up: from nothing to judge, to plenty
 _SOFT_COLOUR, _CRISP_COLOUR = (249, 115, 22), (34, 211, 238)
-_OPACITY = 150
+_OPACITY = 110
 
 
 def _ramp(values: NDArray[np.float64], low: float, high: float) -> NDArray[np.float64]:
@@ -37,14 +37,12 @@ def sharpness_map(photo: Image.Image) -> tuple[Image.Image, tuple[float, float]]
     )
     sums = cpu.patch_sums([plane], [windows], grid)
     fine, coarse = sums / sums[:, Sum.PIXELS, None]
-    weakest = fine[Sum.ACROSS_SQUARED : Sum.RISING_SQUARED + 1].min(axis=0)
-    noise = fine[Sum.NOISE_ABS] ** 2 / 4  # what grain alone would put there
+    directions = fine[Sum.ACROSS_SQUARED : Sum.RISING_SQUARED + 1]
+    grain = fine[Sum.NOISE_ABS] ** 2 / 4  # what noise alone would put there
+    # A straight edge has one strong direction, and motion one weak one: all four have a say.
+    detail = np.log(np.maximum(directions - grain, directions / 16) + 0.01).mean(axis=0)
     texture = np.log(coarse[Sum.GX_SQUARED] + coarse[Sum.GY_SQUARED] + 1)
-    crispness = _ramp(
-        np.log(np.maximum(weakest - noise, weakest / 4) + 0.01) - texture + np.log(16),
-        _SOFT,
-        _CRISP,
-    )
+    crispness = _ramp(detail - texture + np.log(16), _SOFT, _CRISP)
     certainty = _ramp(texture, *_TEXTURE)
     colours = np.add(_SOFT_COLOUR, crispness[:, :, None] * np.subtract(_CRISP_COLOUR, _SOFT_COLOUR))
     overlay = Image.fromarray(np.dstack([colours, certainty * _OPACITY]).astype(np.uint8))

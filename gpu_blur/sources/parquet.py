@@ -15,7 +15,7 @@ from gpu_blur.decode.limits import MAX_MEMBER_BYTES, too_many_bytes
 from gpu_blur.errors import UsageError
 from gpu_blur.sources import store
 from gpu_blur.sources.shard import ALL_IMAGES, Content, Item, Shard, Wanted
-from gpu_blur.status import Rejected, Status
+from gpu_blur.status import Rejected, Status, describe, is_io_error
 
 _IMAGE_COLUMN = re.compile(r"image|img|photo|jpe?g|png|webp", re.IGNORECASE)
 _BATCH_BYTES = 8 * 2**20
@@ -109,11 +109,23 @@ class _Cursor:
         self.starts = [0, *accumulate(group.num_rows for group in groups)]
         self._batches: Iterator[Any] = iter(())
         self._batch: Any = None
+        self._damaged: dict[int, str] = {}
         self._held = range(-1, -1)  # the rows of the batch
         self._values: list[bytes | None] | None = None
 
-    def image(self, row: int) -> bytes | None:
+    def content(self, row: int) -> Content:
+        """Damage costs the rest of its row group, and no more."""
         group = bisect_right(self.starts, row) - 1
+        if group not in self._damaged:
+            try:
+                return _content(self._image(row, group))
+            except (ValueError, OSError, StopIteration, NotImplementedError) as error:
+                if is_io_error(error):
+                    raise
+                self._damaged[group], self._held = describe(error), range(-1, -1)
+        return Rejected(Status.UNREADABLE, f"damaged Parquet row group: {self._damaged[group]}")
+
+    def _image(self, row: int, group: int) -> bytes | None:
         if row < self._held.start or self._held.stop < self.starts[group]:
             self._batches = batches(self._file, [str(self.column)], group)
             self._held = range(self.starts[group], self.starts[group])
@@ -133,10 +145,15 @@ def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
     if cursor is None or cursor.content_id != shard.content_id:
         if cursor:
             cursor.close()
-        cursor = _Cursor(shard)
+        try:
+            cursor = _Cursor(shard)
+        except (ValueError, OSError) as error:
+            if shard.slice and not is_io_error(error):
+                return  # The first slice reports it.
+            raise
     rows = shard.share_of(cursor.starts[-1]) if cursor.column else range(0)
     for row in rows:
-        yield entry, str(row), _content(cursor.image(row)) if wanted(entry, str(row)) else None
+        yield entry, str(row), cursor.content(row) if wanted(entry, str(row)) else None
     if shard.slice + 1 < shard.slices:
         _paused.cursor = cursor
     else:

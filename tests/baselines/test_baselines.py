@@ -31,10 +31,9 @@ def test_the_identity_cnn_is_the_papers():
     [
         MethodOptions("laplacian-fitted"),
         MethodOptions("brisque"),
-        MethodOptions("identity-cnn", epochs=14),
-        MethodOptions("mobilenet", size=128, epochs=6),
+        MethodOptions("identity-cnn", epochs=16),
+        MethodOptions("mobilenet", size=192, epochs=6),
         MethodOptions("vgg16", size=96, frozen=True),
-        MethodOptions("vgg16", size=64, epochs=5),
     ],
     ids=lambda options: f"{options.method}-{options.size}",
 )

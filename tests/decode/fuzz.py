@@ -1,6 +1,7 @@
 """python -m tests.decode.fuzz FOLDER SEED: cut and changed files, scored under a 2 GB cap."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -38,7 +39,6 @@ def main(folder, seed):
         for copy in range(40):
             write(folder / "in" / f"{copy}-{path.name}", spoiled(path.read_bytes(), rng))
 
-    # One process, so a decoder's crash would end it and fail the test.
     done = subprocess.run(
         [
             *GPU_BLUR,
@@ -49,13 +49,14 @@ def main(folder, seed):
             "--image-key=*",
             "--workers=2",
             "--device=cpu",
+"--accept-failures",  # A changed header may ask for more memory than the cap.
         ],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2),
         env={**os.environ, "PYTHONFAULTHANDLER": "1"},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr[-3000:]
+    assert done.returncode == 0 and not re.search("Traceback|crashed", done.stderr), done.stderr[-3000:]
     found = rows(folder / "out")
     counts = Counter(row["path"] for row in found)
     assert all(counts[str(path)] == 1 for path in images)

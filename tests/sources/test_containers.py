@@ -150,3 +150,10 @@ def test_a_damaged_zip_member_costs_no_other(tmp_path):
     path = containers.plain_zip(tmp_path / "a.zip", members, zipfile.ZIP_STORED)
     path.write_bytes(path.read_bytes().replace(sharp_jpeg()[900:920], bytes(20)))
     assert score(path).table()["status"].to_pylist() == ["unreadable", "ok"]
+
+
+def test_a_damaged_row_group_costs_no_other(tmp_path):
+    path = containers.img2dataset_parquet(tmp_path / "a.parquet", small_jpegs(9), row_group_size=3)
+    start, data = pq.read_metadata(path).row_group(1).column(1).dictionary_page_offset, path.read_bytes()
+    path.write_bytes(data[:start] + b"\xff" * 30 + data[start + 30 :])
+    assert score(path).table()["status"].to_pylist() == ["ok"] * 3 + ["unreadable"] * 3 + ["ok"] * 3

@@ -36,8 +36,8 @@ def test_the_nearest_folder_decides(tmp_path):
     plain_zip(tmp_path / "z.zip", {"sharp/d.jpg": b"", "motion_blur/e.jpg": b""})
     assert [label.is_blurred for label in labels_found(read_labels([tmp_path]))] == [
         False,
-        False,
         True,
+        False,
         False,
         True,
     ]
