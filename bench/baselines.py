@@ -74,9 +74,7 @@ def main() -> None:
     for name, options in METHODS.items():
         found, photos = trial(given.kbd, options, Study(group_by="scene"), full=given.full)
         rows.append([name, *cells(found), f"{found['rate']:.1f}", found["schedule"]])
-    print(
-        f"{len(photos)} validation photos, {sum(photo.label.is_blurred for photo in photos)} blurred"
-    )
+    print(f"{len(photos)} validation photos, {sum(p.label.is_blurred for p in photos)} blurred")
     show(rows)
     if not given.faces:
         return

@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import os
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,8 @@ from PIL import Image
 from gpu_blur.benchmark.run import hardware
 from gpu_blur.cli.console import table_text
 
-GPU_BLUR = [sys.executable, "-m", "gpu_blur"]
+# GPU_BLUR_PYTHON may name a base install, where the command starts without the peers' packages.
+GPU_BLUR = [os.environ.get("GPU_BLUR_PYTHON", sys.executable), "-m", "gpu_blur"]
 
 
 def parser(description: str | None, *, kbd: bool = True) -> argparse.ArgumentParser:

@@ -74,7 +74,8 @@ def main() -> None:
             if dealt.total() < given.faults:
                 driver = start(folder, out)
     print(
-        f"{dealt.total()} faults {dict(dealt)}; {finished} runs of {len(expected):,} rows each equal a clean run"
+        f"{dealt.total()} faults {dict(dealt)}; "
+        f"{finished} runs of {len(expected):,} rows each equal a clean run"
     )
 
 

@@ -31,8 +31,8 @@ def main() -> None:
         report = evaluate.summarise(trials, 0.5, {})
         files = [store.read_file(photo.path) for photo in trials[0].photos[::3]]
         planes = [decode(data, recipe.request).pixels for data in files]
-        decoding = seconds_of(lambda: [decode(data, recipe.request) for data in files])  # noqa: B023
-        features = seconds_of(lambda: recipe.extract(CpuBackend(), planes), 0.3)  # noqa: B023
+        decoding = seconds_of(lambda: [decode(data, recipe.request) for data in files])
+        features = seconds_of(lambda: recipe.extract(CpuBackend(), planes), 0.3)
         rows.append(
             [
                 recipe.features

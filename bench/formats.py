@@ -9,10 +9,27 @@ from gpu_blur import Scorer
 from tests.decode.test_formats import SAVERS, dng
 
 NAMES = (
-    "jpeg", "jpeg progressive", "jpeg cmyk", "jpeg 12-bit", "png", "png 16", "png 12 in 16",
-    "tiff lzw", "tiff tiled jpeg", "tiff 16", "tiff float", "webp", "avif", "heic", "jpeg 2000",
-    "jpeg xl", "gif", "bmp", "ppm", "raw with a preview",
-)  # fmt: skip
+    "jpeg",
+    "jpeg progressive",
+    "jpeg cmyk",
+    "jpeg 12-bit",
+    "png",
+    "png 16",
+    "png 12 in 16",
+    "tiff lzw",
+    "tiff tiled jpeg",
+    "tiff 16",
+    "tiff float",
+    "webp",
+    "avif",
+    "heic",
+    "jpeg 2000",
+    "jpeg xl",
+    "gif",
+    "bmp",
+    "ppm",
+    "raw with a preview",
+)
 
 if __name__ == "__main__":
     photo = Image.open(io.BytesIO(camera_files(parser(__doc__).parse_args().kbd)[0])).resize(

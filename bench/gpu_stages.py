@@ -92,7 +92,7 @@ def decoders(_: list[str]) -> Figures:
             decoder = GpuDecoder(name, usable_cores())
             first = backend.to_host(decoder.decode(batch, headers, Request())[0].pixels)[:, :, 0]
             gap = int(np.abs(first.astype(int) - decode(batch[0], Request()).pixels).max())
-            took = seconds_of(lambda: decoder.decode(batch, headers, Request()), 0.5 * SCALE)  # noqa: B023
+            took = seconds_of(lambda: decoder.decode(batch, headers, Request()), 0.5 * SCALE)
             yield f"{size}, {name}", {"images/s": len(batch) / took, "largest grey gap": gap}
         took = seconds_of(
             lambda: Counter(
@@ -149,7 +149,7 @@ def kernels(_: list[str]) -> Figures:
     for size in SIZES:
         on_device = {data: cupy.asarray(decode(data, Request()).pixels) for data in files_of(size)}
         planes = [on_device[data] for data in batch_of(size, 1e8 if size == "256 px" else 5e8)]
-        yield f"{size}, plane to score, images/s", rate(lambda: predictor(planes), len(planes))  # noqa: B023
+        yield f"{size}, plane to score, images/s", rate(lambda: predictor(planes), len(planes))
         yield (
             f"{size}, lbp-grid, images/s",
             rate(lambda: Recipe("lbp-grid").extract(backend, planes), len(planes)),

@@ -20,8 +20,14 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("rates", type=Path, help="from bench.throughput --json")
     arguments.add_argument("plot", type=Path)
-    arguments.add_argument("--trained", nargs=2, action="append", default=[], metavar=("NAME", "PERCENT"),
-                           help="a trained method's name in the rates, and its accuracy from the other benchmarks")  # fmt: skip
+    arguments.add_argument(
+        "--trained",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "PERCENT"),
+        help="a trained method's name in the rates, and its accuracy from the other benchmarks",
+    )
     given = arguments.parse_args()
     labels, accuracy = (
         read_labels([given.kbd]),

@@ -1,7 +1,8 @@
 """Every interface on small and large images, JPEG and PNG, in milliseconds an image."""
 
-import os
 import shutil
+import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -73,10 +74,12 @@ def main() -> None:
             "--help": ["--help"],
             "score one photo": ["score", scratch / "one.jpg"],
         }.items():
-            run = " ".join(map(str, [*GPU_BLUR, *words])) + " >/dev/null 2>&1"
-            print(
-                f"gpu-blur {name}: {np.median([seconds_of(lambda: os.system(run)) for _ in range(5)]):.2f} s"
-            )
+            run = [*GPU_BLUR, *words]
+            times = [
+                seconds_of(partial(subprocess.run, run, capture_output=True, check=True))
+                for _ in range(5)
+            ]
+            print(f"gpu-blur {name}: {np.median(times):.2f} s")
         columns = {
             f"{name} {kind}": column(
                 resaved(camera, side, kind, compress_level=3), kind, given.seconds, scratch

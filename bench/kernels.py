@@ -74,6 +74,4 @@ if __name__ == "__main__":
         "Our lbp-grid over library calls",
     ]
     show([header, *(kernel_rows(camera[:12], side) for side in (1024, 500))])
-    print(
-        f"Not computing a shard, once started: {importable_overhead(camera, 7500):.1%} of the cores' time"
-    )
+    print(f"Share of the cores' time not spent on shards: {importable_overhead(camera, 5000):.1%}")

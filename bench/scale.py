@@ -27,7 +27,7 @@ def main() -> None:
             for path in paths[count // 20 :: count // 10]:
                 path.with_suffix(".new.jpg").write_bytes(files[0])
             grown = timed(*GPU_BLUR, "score", folder, "-o", out, "--device=cpu")
-            report = timed(*GPU_BLUR, "report", out, "-o", scratch / "report.html")
+            report = timed(*GPU_BLUR, "report", out, "-o", page := scratch / "report.html")
             parts = list(out.glob("part-*"))
             rows.append(
                 {
@@ -40,7 +40,7 @@ def main() -> None:
                     "Result bytes an image": sum(part.stat().st_size for part in parts) // count,
                     "Rerun, s": f"{again.seconds:.1f} ({again.seconds / first.seconds:.1%})",
                     "Decoded after adding 10": re.search(r"Scored ([\d,]+)", grown.messages)[1],
-                    "Report": f"{report.seconds:.1f} s, {(scratch / 'report.html').stat().st_size / 1e6:.1f} MB",
+                    "Report": f"{report.seconds:.1f} s, {page.stat().st_size / 1e6:.1f} MB",
                 }
             )
     show([[name, *(row[name] for row in rows)] for name in rows[0]])

@@ -82,8 +82,16 @@ def compare(
     ]
     for name, own in rates.items():
         ratios = [ours / theirs for ours, theirs in zip(rates[OURS], own, strict=False)]
-        rows.append([PEERS.get(name, name), f"{counts[name]:,}", f"{shortest[name]:.0f}", with_range(own, ",.1f"),
-                     with_range(ratios, ".2f"), notes.get(name, "")])  # fmt: skip
+        rows.append(
+            [
+                PEERS.get(name, name),
+                f"{counts[name]:,}",
+                f"{shortest[name]:.0f}",
+                with_range(own, ",.1f"),
+                with_range(ratios, ".2f"),
+                notes.get(name, ""),
+            ]
+        )
     show(rows)
     return rates
 

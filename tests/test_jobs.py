@@ -20,7 +20,8 @@ JOBS = Path(__file__).parents[1] / "jobs"
 def env(labelled, tmp_path):
     stand_ins = {
         "srun": 'shift 2; exec "$@"',
-        "kubectl": f'[[ $1 == apply ]] && cat > {tmp_path}/applied; [[ $2 == configmap ]] && cat "$5" > {tmp_path}/settings; true',
+        "kubectl": f"[[ $1 == apply ]] && cat > {tmp_path}/applied; "
+        f'[[ $2 == configmap ]] && cat "$5" > {tmp_path}/settings; true',
     }
     for name, script in stand_ins.items():
         write(tmp_path / "bin" / name, f"#!/bin/bash\n{script}\n".encode()).chmod(0o755)

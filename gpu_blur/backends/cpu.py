@@ -29,6 +29,9 @@ class CpuBackend:
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
+        # Once a block this large is freed, glibc keeps smaller ones for reuse. Otherwise every
+        # batch's arrays are mapped and faulted in anew, which doubles the time of pooling.
+        np.empty(30 * 2**20, np.uint8)
 
     def process(
         self, sources: Iterable[Source], request: Request, finish: Finish[T]

@@ -3,13 +3,13 @@
 from types import ModuleType
 
 import numpy as np
-from PIL import Image
 
 from gpu_blur.decode.transparency import without_transparency
 from gpu_blur.decode.types import Array, Request
 
-_STRIP_PIXELS = 4_000_000
-_RANGE_SAMPLES = 256  # along each side
+# What fits a core's cache, and what keeps a GPU's launches few.
+_STRIP_PIXELS, _GPU_STRIP_PIXELS = 30_000, 16_000_000
+_RANGE_SAMPLES = 128  # along each side
 
 
 def from_array(samples: Array, request: Request, xp: ModuleType = np) -> Array:
@@ -24,7 +24,9 @@ def from_array(samples: Array, request: Request, xp: ModuleType = np) -> Array:
         if alpha is None:
             return rgb
         return xp.where((alpha > alpha.max() / 2)[:, :, None], rgb, xp.uint8(255))
-    luma = _luma(colour, xp) if channels > 2 else colour[:, :, 0]
+    from gpu_blur.decode.luma import luma_of  # Numba is slow to import, and a driver needs none.
+
+    luma = luma_of(colour, xp) if channels > 2 else colour[:, :, 0]
     return luma if alpha is None else without_transparency(luma, alpha, request, xp)
 
 
@@ -38,22 +40,10 @@ def rgb_from_cmyk(ink: Array) -> Array:
     return np.concatenate([convert(strip) for strip in _strips(ink)])
 
 
-def _strips(samples: Array) -> list[Array]:
+def _strips(samples: Array, xp: ModuleType = np) -> list[Array]:
     """Slices that keep temporary arrays small."""
-    rows = max(_STRIP_PIXELS // samples.shape[1], 1)
+    rows = max((_STRIP_PIXELS if xp is np else _GPU_STRIP_PIXELS) // samples.shape[1], 1)
     return [samples[top : top + rows] for top in range(0, len(samples), rows)]
-
-
-def _luma(rgb: Array, xp: ModuleType) -> Array:
-    """JPEG's Y, in Pillow's integer arithmetic."""
-    if xp is np:
-        if rgb.strides[1] == 1:  # planar, as torch keeps it
-            image = Image.merge("RGB", [Image.fromarray(rgb[:, :, i]) for i in range(3)])
-        else:
-            image = Image.fromarray(np.ascontiguousarray(rgb))
-        return np.asarray(image.convert("L"))
-    red, green, blue = (rgb[:, :, i].astype(xp.uint32) for i in range(3))
-    return ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16).astype(xp.uint8)
 
 
 def _to_8_bits(samples: Array, xp: ModuleType) -> Array:
@@ -67,7 +57,7 @@ def _to_8_bits(samples: Array, xp: ModuleType) -> Array:
         levels = (strip.astype(xp.float32) - black) * (255 / (white - black)) + 0.5
         return xp.fmin(xp.fmax(levels, 0), 255).astype(xp.uint8)  # fmax turns NaN to black
 
-    return xp.concatenate([convert(strip) for strip in _strips(samples)])
+    return xp.concatenate([convert(strip) for strip in _strips(samples, xp)])
 
 
 def _black_and_white(samples: Array, xp: ModuleType) -> tuple[Array, Array]:

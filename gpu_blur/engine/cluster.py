@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import secrets
+import signal
 import sys
 import tempfile
 import time
@@ -11,9 +12,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import dask
+import psutil
 from distributed import Client, KilledWorker, LocalCluster, Security
 
 from gpu_blur.engine.context import Context
@@ -99,7 +102,7 @@ def open_cluster(resources: Resources, model_file: bytes | None) -> Iterator[Clu
             )
         name = f"gpu_blur-{secrets.token_hex(4)}"
         context = Context(model_file, device)
-        plugin = JobPlugin(context, resources.decode_timeout, is_ours=resources.is_local)
+        plugin = JobPlugin(context, resources.decode_timeout)
         try:
             client.register_plugin(plugin, name)
         except OSError:
@@ -143,11 +146,12 @@ def _local_cluster(resources: Resources) -> Iterator[tuple[Any, str]]:
     ):
         options = local_options(scratch)
         cluster, device = None, resources.device
-        if resources.local_gpus:
-            cluster = _gpu_cluster(resources, options)
-        if cluster is None:
-            cluster = LocalCluster(n_workers=resources.cores, threads_per_worker=1, **options)
-            device = "cpu"
+        with _children_deaf_to_ctrl_c():
+            if resources.local_gpus:
+                cluster = _gpu_cluster(resources, options)
+            if cluster is None:
+                cluster = LocalCluster(n_workers=resources.cores, threads_per_worker=1, **options)
+                device = "cpu"
         try:
             yield cluster, device
         finally:
@@ -184,8 +188,6 @@ def _gpu_cluster(resources: Resources, options: dict[str, Any]) -> Any:
 
 def _stop(cluster: Any) -> None:
     """Workers hold nothing of value, and a polite stop waits for their tasks."""
-    import psutil
-
     for nanny in cluster.workers.values():
         nanny.status = type(nanny.status).closing_gracefully  # or it would start another
         with suppress(psutil.Error):
@@ -193,6 +195,17 @@ def _stop(cluster: Any) -> None:
                 psutil.Process(nanny.pid).kill()
     with suppress(Exception):
         cluster.close(timeout=10)
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """Ctrl-C is the driver's to handle. Threads and processes inherit a blocked signal."""
+    resource_tracker.ensure_running()  # Starting it would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

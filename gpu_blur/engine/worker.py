@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import threading
 from typing import Any
 
@@ -14,14 +13,12 @@ from gpu_blur.engine.context import Context, is_cuda_fault
 class JobPlugin(WorkerPlugin):
     """Brings the model to every worker, late and restarted ones included."""
 
-    def __init__(self, context: Context, decode_timeout: float, *, is_ours: bool) -> None:
-        self.context, self._decode_timeout, self._is_ours = context, decode_timeout, is_ours
+    def __init__(self, context: Context, decode_timeout: float) -> None:
+        self.context, self._decode_timeout = context, decode_timeout
 
     def setup(self, worker: Any) -> None:
         self._ended = threading.Event()
         threading.Thread(target=self._exit_on_hang, daemon=True).start()
-        if self._is_ours and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
 
     def teardown(self, worker: Any) -> None:
         self._ended.set()

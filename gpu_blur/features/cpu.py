@@ -1,8 +1,7 @@
 """The patch sums on the CPU: one fused, vectorised pass that releases the GIL."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numba
 import numpy as np
@@ -17,6 +16,7 @@ from gpu_blur.features.simd import (
     load,
     load_pairs,
     peak,
+    prefetch,
     short_columns,
     smaller,
     store,
@@ -34,36 +34,24 @@ from gpu_blur.features.sums import (
     PIXELS,
     SUM_COUNT,
 )
+from gpu_blur.jit import cached, inlined, read_only
 
 Pixels = NDArray[np.uint8]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # 32 x 64 squared Sobel responses (1020 at most) just fit in 31 bits.
 _BLOCK_ROWS = 64
+_AHEAD = 128
 
-_inlined = numba.njit(forceinline=True, error_model="numpy")
-_cell_span = _inlined(sums.cell_span)
-_read_only = partial(numba.types.Array, ndim=2, layout="C", readonly=True)
-_PLANE = _read_only(numba.uint8)
-
-
-def _cached(signature: Any) -> Callable[[Function], Function]:
-    def compiled(function: Function) -> Any:
-        jit = partial(numba.njit, signature, nogil=True, error_model="numpy")
-        try:
-            return jit(cache=True)(function)
-        except (RuntimeError, OSError):  # nowhere to write, as in a read-only container
-            return jit()(function)
-
-    return compiled
+_PLANE = read_only(numba.uint8, 2)
+_cell_span = inlined(sums.cell_span)
 
 
-@_inlined
+@inlined
 def _magnitude(vector: Any) -> Any:
     return larger(vector, 0 - vector)
 
 
-@_inlined
+@inlined
 def _lbp_sharp(nw: Any, n: Any, ne: Any, w: Any, c: Any, e: Any, sw: Any, s: Any, se: Any) -> Any:
     """-1 where the riu2 code is 6 to 9: six bits set, or more than one run of set bits."""
     floor = c + (LBP_MARGIN - 1)
@@ -84,7 +72,7 @@ def _lbp_sharp(nw: Any, n: Any, ne: Any, w: Any, c: Any, e: Any, sw: Any, s: Any
     return several_runs | ((but_one_gap & (but_one_gap - 1)) < 1)
 
 
-@_inlined
+@inlined
 def _sum_block(plane: Pixels, top: int, bottom: int, x: int) -> Any:
     """Running sums and peaks down LANES columns, in the order of `Sum`."""
     grey = grey2 = gx2 = gy2 = gxy = gradient_abs = lap_sum = lap_abs = lap2 = zero_ints()
@@ -94,6 +82,7 @@ def _sum_block(plane: Pixels, top: int, bottom: int, x: int) -> Any:
     w, c, e = load(plane, top, x - 1), load(plane, top, x), load(plane, top, x + 1)
     for y in range(top + 1, bottom + 1):
         sw, s, se = load(plane, y, x - 1), load(plane, y, x), load(plane, y, x + 1)
+        prefetch(plane, y, x + _AHEAD)  # The CPU does not foresee a walk down columns.
         grey = grey + dot(c, 1)
         grey2 = grey2 + dot(c, c)
 
@@ -179,7 +168,7 @@ def _sum_window(
                         out[slot, row, column] = max(out[slot, row, column], highest)
 
 
-@_cached(numba.uint8[:, ::1](_PLANE))
+@cached(numba.uint8[:, ::1](_PLANE))
 def halve(plane: Pixels) -> Pixels:
     """Rounded 2x2 means. An odd side repeats its last pixel, as a JPEG decoder's scaling does."""
     height, width = plane.shape
@@ -198,7 +187,7 @@ def halve(plane: Pixels) -> Pixels:
     return half
 
 
-@_cached(numba.void(_PLANE, _read_only(numba.int32), numba.int64[:, :, :, ::1]))
+@cached(numba.void(_PLANE, read_only(numba.int32, 2), numba.int64[:, :, :, ::1]))
 def add_pyramid_sums(plane: Pixels, windows: NDArray[np.int32], out: NDArray[np.int64]) -> None:
     """Fill the zeroed `out[i]`, of shape (sums, grid, grid), for each of a plane's windows."""
     for level in range(windows[:, 0].max() + 1):

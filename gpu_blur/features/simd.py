@@ -146,6 +146,17 @@ def load_pairs(_: Any, plane: Any, y: Any, x: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, plane: Any, y: Any, x: Any) -> Any:
+    """A hint, which may point past the plane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, LANES)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+
+    return types.none(plane, y, x), generate
+
+
+@intrinsic
 def store(_: Any, plane: Any, y: Any, x: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, LANES)

@@ -5,6 +5,7 @@ both miss each other. A job is alive while it keeps rewriting its file.
 """
 
 import json
+import logging
 import os
 import secrets
 import socket
@@ -139,6 +140,8 @@ class Lease:
     def _outlive_rivals(self) -> None:
         deadline = time.monotonic() + SILENCE_SECONDS
         rivals = first_seen = self._rivals()
+        if any(is_alive(lease) is None for lease in rivals.values()):
+            logging.getLogger("gpu_blur").info("waiting to see if a job on another host is alive")
         while rivals:
             for owner, lease in rivals.items():
                 alive = is_alive(lease)

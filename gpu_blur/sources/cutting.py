@@ -15,7 +15,7 @@ _LEAST_SHARD_BYTES = 4 * 2**20
 _SHARDS_PER_WORKER = 24
 _CONTAINERS_PER_WORKER = 8
 _WHOLE_CONTAINER_BYTES = 2 * 2**30
-_MAX_LANES = 16
+_MAX_LANES = _MANY_WORKERS = 16
 
 
 class Plan(NamedTuple):
@@ -37,7 +37,8 @@ def make_plan(
     )
     shard_bytes = min(max(share, _LEAST_SHARD_BYTES), most_bytes)
     if len(start) == _LOOKAHEAD:
-        shard_bytes = max(shard_bytes, most_bytes // 4)
+        # The job may be of any size. Many workers need long tasks, or the scheduler falls behind.
+        shard_bytes = max(shard_bytes, most_bytes // (1 if workers >= _MANY_WORKERS else 4))
     containers = sum(names.container_kind(entry.path) is not None for entry in start)
     if containers >= _CONTAINERS_PER_WORKER * workers:
         plan = Plan(shard_bytes, _WHOLE_CONTAINER_BYTES, 1)

@@ -87,6 +87,9 @@ def _values(column: Any) -> list[bytes | None]:
 
 def _chosen_column(shard: Shard, file: Any) -> str | None:
     columns = image_columns(file)
+    lists = [f for f in file.schema_arrow if "list" in str(f.type).partition("<")[0]]
+    if not columns and any(_is_bytes(f.type.value_type) for f in lists):
+        raise ValueError("its rows hold lists of images, which are not supported")
     if shard.image_key in columns:
         return shard.image_key
     if not columns or (len(columns) == 1 and shard.image_key in (None, ALL_IMAGES)):

@@ -137,6 +137,9 @@ def entry_of(path: str) -> Entry:
     except ValueError as error:  # a NUL in a listed name
         return Entry(path, problem=Verdict(Status.MISSING, str(error)))
     except Exception as error:
+        if isinstance(error, FileNotFoundError) and as_text(path) != path:
+            cause = "no such file; if a list or table names it, save that as UTF-8"
+            return Entry(path, problem=Verdict(Status.MISSING, cause))
         return Entry(path, problem=rejection_for_io(error).verdict)
     if not stat.S_ISREG(info.st_mode):
         return Entry(path, problem=Verdict(Status.UNREADABLE, "not a regular file"))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
+from unicodedata import normalize
 
 from gpu_blur.errors import UsageError
 from gpu_blur.sources import names, store
@@ -42,11 +43,14 @@ class Table(NamedTuple):
         if not text.strip():
             return None
         path = store.absolute(text, self.folder)
-        if text != text.strip() or "\\" in text:
-            # Both are legal in a name, and far more often typed by mistake or on Windows.
-            tidied = store.absolute(text.strip().replace("\\", "/"), self.folder)
-            return path if store.exists(path) else tidied
-        return path
+        if text.isascii() and text == text.strip() and "\\" not in text:
+            return path
+        # All are legal in a name, but more often come from typing, from Windows, or from a Mac.
+        tidied = store.absolute(text.strip().replace("\\", "/"), self.folder)
+        spellings = dict.fromkeys(
+            [path, tidied, *(normalize(form, tidied) for form in ("NFC", "NFD"))]
+        )
+        return next(filter(store.exists, spellings), tidied) if len(spellings) > 1 else path
 
 
 def cell(row: list[str], column: int | None) -> str:

@@ -33,13 +33,28 @@ def test_rows_go_to_standard_output_and_the_summary_to_standard_error(archive):
 @pytest.mark.parametrize(
     "call",
     [
-        "score nothing", "score . --threshold 2", "score . --threshold nan", "score . --device tpu",
-        "score . --workers 0", "score . --shard 3/3", "score . --shard x", "score . --model a.jpg",
-        "score . -o a.jpg", "score nothing://here", "status .", "report .", "filter . --to x",
-        "train . -o m", "train . -o m --features x", "train . -o m --method x", "explain gone.jpg",
-        "evaluate . --cross-validate --model m", "synthesize . -o x --blur x", "quarantine --undo .",
+        "score nothing",
+        "score . --threshold 2",
+        "score . --threshold nan",
+        "score . --device tpu",
+        "score . --workers 0",
+        "score . --shard 3/3",
+        "score . --shard x",
+        "score . --model a.jpg",
+        "score . -o a.jpg",
+        "score nothing://here",
+        "status .",
+        "report .",
+        "filter . --to x",
+        "train . -o m",
+        "train . -o m --features x",
+        "train . -o m --method x",
+        "explain gone.jpg",
+        "evaluate . --cross-validate --model m",
+        "synthesize . -o x --blur x",
+        "quarantine --undo .",
     ],
-)  # fmt: skip
+)
 def test_a_wrong_call_exits_2_with_a_message(tmp_path, call):
     write(tmp_path / "a.jpg", sharp_jpeg())
     done = run(*call.split(), cwd=tmp_path, status=2)

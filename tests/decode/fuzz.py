@@ -49,14 +49,16 @@ def main(folder, seed):
             "--image-key=*",
             "--workers=2",
             "--device=cpu",
-"--accept-failures",  # A changed header may ask for more memory than the cap.
+            "--accept-failures",  # A changed header may ask for more memory than the cap.
         ],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2),
         env={**os.environ, "PYTHONFAULTHANDLER": "1"},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and not re.search("Traceback|crashed", done.stderr), done.stderr[-3000:]
+    assert done.returncode == 0 and not re.search("Traceback|crashed", done.stderr), done.stderr[
+        -3000:
+    ]
     found = rows(folder / "out")
     counts = Counter(row["path"] for row in found)
     assert all(counts[str(path)] == 1 for path in images)

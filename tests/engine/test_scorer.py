@@ -13,12 +13,24 @@ def test_every_form_of_one_image_scores_alike(scorer, tmp_path):
     rgb = np.asarray(photo("coffee.png"))
     data = encoded(photo("coffee.png"), "PNG")
     forms = [
-        write(tmp_path / "a.png", data), str(tmp_path / "a.png"), data, bytearray(data), {"bytes": data},
-        photo("coffee.png"), rgb, np.asfortranarray(rgb), np.repeat(rgb, 2, axis=1)[:, ::2],
-        np.ascontiguousarray(rgb.transpose(2, 0, 1)), np.asarray(photo("coffee.png").convert("L")),
-        np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]), rgb.astype(np.uint16) * 257,
-        rgb.astype(np.uint16), rgb.astype(np.int64), rgb / 255, rgb.astype(np.float32),
-    ]  # fmt: skip
+        write(tmp_path / "a.png", data),
+        str(tmp_path / "a.png"),
+        data,
+        bytearray(data),
+        {"bytes": data},
+        photo("coffee.png"),
+        rgb,
+        np.asfortranarray(rgb),
+        np.repeat(rgb, 2, axis=1)[:, ::2],
+        np.ascontiguousarray(rgb.transpose(2, 0, 1)),
+        np.asarray(photo("coffee.png").convert("L")),
+        np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]),
+        rgb.astype(np.uint16) * 257,
+        rgb.astype(np.uint16),
+        rgb.astype(np.int64),
+        rgb / 255,
+        rgb.astype(np.float32),
+    ]
     assert set(scorer(forms)) == {scorer(rgb)}
     assert scorer(np.stack([rgb, rgb])) == [scorer(rgb)] * 2
     for rescaled in (

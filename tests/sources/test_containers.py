@@ -154,6 +154,14 @@ def test_a_damaged_zip_member_costs_no_other(tmp_path):
 
 def test_a_damaged_row_group_costs_no_other(tmp_path):
     path = containers.img2dataset_parquet(tmp_path / "a.parquet", small_jpegs(9), row_group_size=3)
-    start, data = pq.read_metadata(path).row_group(1).column(1).dictionary_page_offset, path.read_bytes()
+    start, data = (
+        pq.read_metadata(path).row_group(1).column(1).dictionary_page_offset,
+        path.read_bytes(),
+    )
     path.write_bytes(data[:start] + b"\xff" * 30 + data[start + 30 :])
     assert score(path).table()["status"].to_pylist() == ["ok"] * 3 + ["unreadable"] * 3 + ["ok"] * 3
+
+
+def test_lists_of_images_are_not_passed_over_in_silence(tmp_path):
+    pq.write_table(pa.table({"images": [[{"bytes": sharp_jpeg()}]]}), tmp_path / "a.parquet")
+    assert "lists of images" in score(tmp_path).table()["error"][0].as_py()

@@ -148,6 +148,13 @@ def test_an_ambiguous_list_names_the_cause(tree, content, cause):
         listed(write(tree / "q/list.csv", content))
 
 
+def test_accents_as_a_mac_or_an_old_spreadsheet_saves_them(tree):
+    write(tree / "q/caf\xe9.jpg", sharp_jpeg())
+    assert listed(write(tree / "q/mac.txt", "cafe\u0301.jpg".encode())) == ["q/caf\xe9.jpg"]
+    (entry,) = Listing([write(tree / "q/old.txt", "caf\xe9.jpg".encode("cp1252"))])
+    assert "save that as UTF-8" in entry.problem.error
+
+
 def test_parquet_lists_and_standard_input(tree):
     pq.write_table(pa.table({"n": [1, 2, 3], "path": ["q/0.jpg", None, "p/a"]}), "list.parquet")
     assert listed("list.parquet") == ["p/a/b.JPG", "q/0.jpg"]

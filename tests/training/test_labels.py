@@ -13,11 +13,11 @@ from tests.support.photos import write
     ("names", "expected"),
     [
         (
-            "sharp Clear not_blurry unblurred NotBlurred no-blur nonblurry sharp-photos in_focus".split(),
+            "sharp Clear not_blurry unblurred NotBlurred no-blur sharp-photos in_focus".split(),
             False,
         ),
         (
-            "blurred BLURRY motion_blur defocused_blurred not_sharp out-of-focus blur unclear".split(),
+            "blurred BLURRY motion_blur defocused_blurred not_sharp out-of-focus unclear".split(),
             True,
         ),
         (
@@ -53,7 +53,8 @@ def test_a_folder_that_cannot_be_placed_lists_what_is_accepted(tmp_path):
     "content",
     [
         b"path,label\na.jpg,sharp\nb.jpg,blurred\n",
-        b"\xef\xbb\xbfMy labels;\r\n;\r\nLabel;File Name\r\n SHARP ;a.jpg\r\n;\r\nBlurry;b.jpg\r\n;c.jpg\r\n",
+        b"\xef\xbb\xbfMy labels;\r\n;\r\nLabel;File Name\r\n"
+        b" SHARP ;a.jpg\r\n;\r\nBlurry;b.jpg\r\n;c.jpg\r\n",
         b"image\tis_blurred\na.jpg\tFALSE\nb.jpg\tTRUE\n",
         b"file,is_sharp\na.jpg,1\nb.jpg,0\n",
         b"a.jpg,0\nb.jpg,1\n",

@@ -90,8 +90,8 @@ class DeviceArray:
 
 
 for _name in (
-    "add radd iadd sub rsub mul rmul imul truediv rtruediv itruediv pow rpow matmul and or invert neg "
-    "rshift lt le gt ge eq ne getitem setitem len bool int float"
+    "add radd iadd sub rsub mul rmul imul truediv rtruediv itruediv pow rpow matmul and or "
+    "invert neg rshift lt le gt ge eq ne getitem setitem len bool int float"
 ).split():
     _method = _on_device(getattr(np.ndarray, f"__{_name}__"))
     setattr(DeviceArray, f"__{_name}__", _method)
