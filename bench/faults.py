@@ -3,7 +3,6 @@
 import random
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -23,7 +22,8 @@ FAULTS = ("worker", "worker", "every worker", signal.SIGKILL, signal.SIGTERM, si
 
 def start(folder: Path, out: Path) -> psutil.Popen:
     command = [*GPU_BLUR, "score", folder, "-o", out, "--isolate", "--device=cpu"]
-    return psutil.Popen(command, stderr=subprocess.DEVNULL)
+    with open(out.with_name("messages"), "a") as messages:
+        return psutil.Popen(command, stderr=messages)
 
 
 def strike(driver: psutil.Popen, fault: str | int, rng: random.Random) -> bool:
@@ -65,10 +65,16 @@ def main() -> None:
                     driver = start(folder, out) if isinstance(fault, int) else driver
                 continue
             if driver.returncode:
-                sys.exit(f"the job gave up with status {driver.returncode} after {dict(dealt)}")
+                sys.exit(
+                    f"after {dict(dealt)} the job gave up:\n{(scratch / 'messages').read_text()[-3000:]}"
+                )
             strays = [path.name for path in out.glob("_*") if path.name != "_gpu_blur_run.json"]
             if rows(out) != expected or strays:
                 sys.exit(f"the rows differ from a clean run's, or files are left: {strays}")
+            if "Traceback" in (messages := (scratch / "messages").read_text()):
+                sys.exit(
+                    f"a traceback was shown:\n{messages[messages.index('Traceback') - 300 :][:3000]}"
+                )
             finished += 1
             shutil.rmtree(out)
             if dealt.total() < given.faults:

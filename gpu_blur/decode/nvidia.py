@@ -54,7 +54,7 @@ class GpuDecoder:
         self._one_at_a_time = threading.Lock()
         self._decoder = nvimgcodec.Decoder(
             device_id=self._device.id,
-            max_num_cpu_threads=host_threads,
+            max_num_cpu_threads=max(host_threads - 1, 1),  # It warns if given every core.
             backends=[nvimgcodec.Backend(getattr(nvimgcodec.BackendKind, BACKENDS[name]))],
         )
 

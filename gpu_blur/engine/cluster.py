@@ -29,6 +29,7 @@ R = TypeVar("R")
 
 _MAX_SLOTS = 2048  # The driver has a waiting thread for each task in flight.
 _CONNECT_SECONDS = 30
+_START_TRIES = 4
 _LOCAL_CONFIG = {
     # The job retries by itself, and narrows down what kills a worker.
     "distributed.scheduler.allowed-failures": 0,
@@ -150,8 +151,7 @@ def _local_cluster(resources: Resources) -> Iterator[tuple[Any, str]]:
             if resources.local_gpus:
                 cluster = _gpu_cluster(resources, options)
             if cluster is None:
-                cluster = LocalCluster(n_workers=resources.cores, threads_per_worker=1, **options)
-                device = "cpu"
+                cluster, device = _cpu_cluster(resources, options), "cpu"
         try:
             yield cluster, device
         finally:
@@ -170,6 +170,15 @@ def local_options(scratch: str) -> dict[str, Any]:
         "memory_limit": 0,  # One huge image may need more than a core's share, briefly.
         "silence_logs": logging.CRITICAL,
     }
+
+
+def _cpu_cluster(resources: Resources, options: dict[str, Any]) -> Any:
+    for _ in range(_START_TRIES):
+        try:
+            return LocalCluster(n_workers=resources.cores, threads_per_worker=1, **options)
+        except Exception as error:  # A worker that is killed as it starts takes the rest with it.
+            cause = describe(error)
+    raise UnfinishedRunError(f"the worker processes do not start: {cause}")
 
 
 def _gpu_cluster(resources: Resources, options: dict[str, Any]) -> Any:
