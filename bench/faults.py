@@ -64,17 +64,14 @@ def main() -> None:
                     dealt[getattr(fault, "name", fault)] += 1
                     driver = start(folder, out) if isinstance(fault, int) else driver
                 continue
+            messages = (scratch / "messages").read_text()
             if driver.returncode:
-                sys.exit(
-                    f"after {dict(dealt)} the job gave up:\n{(scratch / 'messages').read_text()[-3000:]}"
-                )
+                sys.exit(f"after {dict(dealt)} the job gave up:\n{messages[-3000:]}")
             strays = [path.name for path in out.glob("_*") if path.name != "_gpu_blur_run.json"]
             if rows(out) != expected or strays:
                 sys.exit(f"the rows differ from a clean run's, or files are left: {strays}")
-            if "Traceback" in (messages := (scratch / "messages").read_text()):
-                sys.exit(
-                    f"a traceback was shown:\n{messages[messages.index('Traceback') - 300 :][:3000]}"
-                )
+            if "Traceback" in messages:
+                sys.exit(f"a traceback was shown:\n{messages.partition('Traceback')[2][:3000]}")
             finished += 1
             shutil.rmtree(out)
             if dealt.total() < given.faults:

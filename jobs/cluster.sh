@@ -22,6 +22,8 @@ use_tls_keys() {
     export DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES=0
     export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=268435456
     export MALLOC_MMAP_THRESHOLD_=33554432
+    # Dask would keep its last thousand messages, each with a shard's listing.
+    export DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH=0
 }
 
 # The keys and the scheduler's address lie in a private folder that every host must see.

@@ -30,7 +30,10 @@ R = TypeVar("R")
 _MAX_SLOTS = 2048  # The driver has a waiting thread for each task in flight.
 _CONNECT_SECONDS = 30
 _START_TRIES = 4
+# Dask would keep its last thousand messages, each with a shard's listing.
+_NO_MESSAGE_LOG = {"distributed.admin.low-level-log-length": 0}
 _LOCAL_CONFIG = {
+    **_NO_MESSAGE_LOG,
     # The job retries by itself, and narrows down what kills a worker.
     "distributed.scheduler.allowed-failures": 0,
     # Dask has the allocator hand memory back at once, so that each image faults its pages in anew.
@@ -131,7 +134,8 @@ def _connect(scheduler: str, timeout: float) -> Client:
         time.sleep(0.2)
     where = {"address" if is_address else "scheduler_file": scheduler}
     try:
-        return Client(**where, timeout=min(timeout, _CONNECT_SECONDS), set_as_default=False)
+        with dask.config.set(_NO_MESSAGE_LOG):
+            return Client(**where, timeout=min(timeout, _CONNECT_SECONDS), set_as_default=False)
     except Exception as error:
         raise UnfinishedRunError(
             f"cannot reach the scheduler {scheduler}: {describe(error)}"
@@ -219,7 +223,10 @@ def _children_deaf_to_ctrl_c() -> Iterator[None]:
 
 @contextmanager
 def _caller_undisturbed() -> Iterator[None]:
-    """A spawned worker would run the caller's script again, and Dask edits the environment."""
+    """Workers would run the caller's script again; Dask logs, and edits the environment."""
+    chatter = logging.getLogger("distributed")
+    level = chatter.level
+    chatter.setLevel(logging.CRITICAL)
     main, environment = sys.modules["__main__"], os.environ.copy()
     spec = getattr(main, "__spec__", None)
     main.__spec__ = ModuleSpec("gpu_blur.__main__", None)  # multiprocessing leaves these alone
@@ -227,6 +234,7 @@ def _caller_undisturbed() -> Iterator[None]:
         yield
     finally:
         main.__spec__ = spec
+        chatter.setLevel(level)
         for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
             if name in environment:
                 os.environ[name] = environment[name]
