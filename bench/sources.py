@@ -56,9 +56,9 @@ def main() -> None:
     camera = camera_files(parser(__doc__).parse_args().kbd)
     small = resaved(camera, 500)
     cases = [
+        ("500 px", small, 2500, s3_rates),
         ("500 px", small, 40_000, local_rates),
         ("camera", camera, 2000, local_rates),
-        ("500 px", small, 2500, s3_rates),
     ]
     rows = [["Images", "Source", "Images/s", "Of the first"]]
     for label, files, count, measure in cases:

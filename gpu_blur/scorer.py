@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,8 @@ from gpu_blur.errors import DeviceError
 from gpu_blur.model import parse_model, read_model_file
 from gpu_blur.sources import files, store
 from gpu_blur.status import DEFAULT_THRESHOLD, Rejected, Status, Verdict, check_threshold
+
+_REMOTE_READ_BYTES = 2**20  # A request takes about as long as scoring this much.
 
 
 class Scorer:
@@ -95,7 +96,7 @@ def _source(image: Any, *, on_gpu: bool) -> Source:
     if isinstance(image, bytearray | memoryview):
         return bytes(image)
     if isinstance(image, str | os.PathLike):
-        return partial(_read, store.absolute(image))
+        return _Unread(store.absolute(image))
     if isinstance(image, dict) and {"bytes", "path"} & image.keys():  # Hugging Face's, undecoded
         return _source(image.get("bytes") or image.get("path"), on_gpu=on_gpu)
     if image is None:
@@ -112,8 +113,16 @@ def _source(image: Any, *, on_gpu: bool) -> Source:
     )
 
 
-def _read(path: str) -> Source:
-    return files.content_of(store.entry_of(path))
+class _Unread:
+    """A file that the decoding thread reads. Its size lets a batch be shared out evenly."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._entry = None if store.is_remote(path) else store.entry_of(path)
+        self.size = (self._entry.size or 0) if self._entry else _REMOTE_READ_BYTES
+
+    def __call__(self) -> Source:
+        return files.content_of(self._entry or store.entry_of(self._path))
 
 
 def _device_array(image: Any, *, on_gpu: bool) -> Any:

@@ -65,6 +65,6 @@ def encoded_size(source: Source) -> int:
         return len(source)
     if isinstance(source, Image.Image):
         return source.width * source.height // 4
-    if isinstance(source, LargeFile):
-        return source.size
+    if isinstance(source, LargeFile) or callable(source):
+        return int(getattr(source, "size", 0))
     return int(getattr(source, "size", 0)) // 12

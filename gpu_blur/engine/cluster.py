@@ -82,6 +82,7 @@ class Cluster:
                 self._plugin_name,
                 pickle.dumps(task),
                 key=f"gpu_blur-{secrets.token_hex(8)}",
+                fifo_timeout=0,  # In order, so that a worker reads a container forwards.
             )
             outcome = pickle.loads(future.result())
         except KilledWorker as error:

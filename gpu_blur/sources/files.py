@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from gpu_blur.concurrency import threaded_map
 from gpu_blur.decode import LargeFile
@@ -16,6 +17,7 @@ _READ_AHEAD_BYTES = 128 * 2**20
 # Threads cost more than they gain on files in the page cache, so they start once reads have
 # spent this long waiting.
 _PATIENCE_SECONDS = 0.05
+_BRIEF_WAIT_SECONDS = 0.0003  # for each read: waiting for the GIL looks the same
 
 
 def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
@@ -25,15 +27,19 @@ def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
 
     requests = ((entry, wanted(entry, None)) for entry in shard.entries)
     waited = 0.0
-    for request in requests:
+    for count, request in enumerate(requests):
+        if waited > _PATIENCE_SECONDS + count * _BRIEF_WAIT_SECONDS or store.is_remote(
+            request[0].path
+        ):
+            largest = max(min(entry.size or 1, _READ_WHOLE_BYTES) for entry in shard.entries)
+            ahead = min(_READ_AHEAD_BYTES // largest, 2 * store.REMOTE_THREADS)
+            rest = chain([request], requests)
+            yield from threaded_map(load, rest, min(ahead, store.REMOTE_THREADS), ahead)
+            return
         start, working = time.monotonic(), time.thread_time()
         item = load(request)
         waited += time.monotonic() - start - (time.thread_time() - working)
         yield item
-        if waited > _PATIENCE_SECONDS or store.is_remote(item[0].path):
-            largest = max(min(entry.size or 1, _READ_WHOLE_BYTES) for entry in shard.entries)
-            ahead = min(_READ_AHEAD_BYTES // largest, 2 * store.REMOTE_THREADS)
-            yield from threaded_map(load, requests, min(ahead, store.REMOTE_THREADS), ahead)
 
 
 def content_of(entry: Entry) -> Content:

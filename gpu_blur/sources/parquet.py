@@ -3,10 +3,10 @@
 import json
 import os
 import re
-import threading
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import accumulate
 from typing import Any
 
@@ -19,8 +19,8 @@ from gpu_blur.status import Rejected, Status, describe, is_io_error
 
 _IMAGE_COLUMN = re.compile(r"image|img|photo|jpe?g|png|webp", re.IGNORECASE)
 _BATCH_BYTES = 8 * 2**20
-# A row group can only be read from its top, so a thread keeps its place for its next slice.
-_paused = threading.local()
+# A row group can only be read from its top, so a process keeps its place for its next slice.
+_paused: deque["_Cursor"] = deque()
 
 
 @contextmanager
@@ -62,11 +62,11 @@ def image_columns(file: Any) -> list[str]:
     def is_image_column(name: str) -> bool:
         if isinstance(features.get(name), dict) and features[name].get("_type") == "Image":
             return True
+        if _IMAGE_COLUMN.fullmatch(name):  # A look costs a page, which can be a gigabyte.
+            return True
         first = next(batches(file, [name]), None)
         values = _values(first.column(0)) if first else []
-        return any(value and looks_like_image(value[:HEAD_BYTES]) for value in values) or bool(
-            _IMAGE_COLUMN.fullmatch(name)
-        )
+        return any(value and looks_like_image(value[:HEAD_BYTES]) for value in values)
 
     return [field.name for field in schema if _is_bytes(field.type) and is_image_column(field.name)]
 
@@ -144,7 +144,9 @@ class _Cursor:
 
 def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
     (entry,) = shard.entries
-    cursor = _paused.__dict__.pop("cursor", None)
+    cursor = None
+    with suppress(IndexError):
+        cursor = _paused.popleft()
     if cursor is None or cursor.content_id != shard.content_id:
         if cursor:
             cursor.close()
@@ -158,7 +160,7 @@ def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
     for row in rows:
         yield entry, str(row), cursor.content(row) if wanted(entry, str(row)) else None
     if shard.slice + 1 < shard.slices:
-        _paused.cursor = cursor
+        _paused.append(cursor)
     else:
         cursor.close()
 

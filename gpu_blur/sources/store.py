@@ -83,7 +83,13 @@ def _filesystem(protocol: str) -> Any:
 
     try:
         # A cached listing would hide what other workers have written.
-        return fsspec.filesystem(protocol, use_listings_cache=False)
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if protocol in ("s3", "s3a"):
+            # By default there are ten connections, and a HEAD before each read to plan its parts.
+            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"max_pool_connections": 2 * REMOTE_THREADS, **own}
+            options["max_concurrency"] = 1
+        return fsspec.filesystem(protocol, **options)
     except ImportError as error:
         hint = install_hint("s3") if protocol.startswith("s3") else str(error)
         raise MissingExtraError(f"{protocol}:// needs a package: {hint}") from error

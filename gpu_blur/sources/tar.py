@@ -118,6 +118,7 @@ class SliceFinder:
             with open_tar(entry.path, self._offset) as reader:
                 if reader.compression:  # misnamed
                     return shard
+                reader.hurry_to(start)
                 for member in reader:
                     if key != (key := split_name(member.name)[0]):
                         self._offset = member.offset

@@ -97,6 +97,21 @@ class TarReader:
         if not ended and self.damaged_at is None:
             raise EOFError("it is cut short")
 
+    def hurry_to(self, target: int) -> None:
+        """Moves to the last member before `target` by sizes alone, or up to anything unusual."""
+        position = start = before = self._position
+        while position < target:
+            self._stream.seek(position)
+            header = self._stream.read(BLOCK)
+            digits = header[124:135]
+            if header[257:262] != b"ustar" or not digits.isdigit() or max(digits) > ord("7"):
+                break
+            size = int(digits, 8)
+            position += BLOCK + size + -size % BLOCK
+            if header[156] not in b"xLK":
+                before, start = start, position
+        self._position = self._stream.seek(before)
+
     def _skip_to(self, position: int) -> None:
         if self.compression is None:
             self._position = self._stream.seek(position)
