@@ -17,9 +17,10 @@ def local_rates(files: list[bytes], count: int, scratch: Path) -> dict[str, floa
     containers.webdataset_tar(scratch / "one.tar", images)
     for number in range(20):
         containers.webdataset_tar(scratch / f"tars/{number}.tar", images[number::20])
-    containers.img2dataset_parquet(
-        scratch / "one.parquet", images, use_dictionary=False, compression="none"
-    )
+    # By default Arrow puts 1,024 images in a page, however large; Hugging Face writes 100 a group.
+    for name, rows in {"one.parquet": None, "groups.parquet": 100}.items():
+        plain = {"use_dictionary": False, "compression": "none"}
+        containers.img2dataset_parquet(scratch / name, images, row_group_size=rows, **plain)
     containers.plain_zip(
         scratch / "one.zip", {f"{n}.jpg": image for n, image in enumerate(images)}, 0
     )
@@ -28,6 +29,7 @@ def local_rates(files: list[bytes], count: int, scratch: Path) -> dict[str, floa
         "folder": "folder",
         "one tar": "one.tar",
         "20 tars": "tars",
+        "one Parquet, groups of 100": "groups.parquet",
         "one Parquet, one row group": "one.parquet",
         "one zip": "one.zip",
     }

@@ -11,7 +11,7 @@ from gpu_blur.features.sums import Sum
 _GRID = 20
 _LEAST_CELL = 16  # pixels
 # Of the second differences over the gradient one level up: defocus and crisp detail.
-_SOFT, _CRISP = np.log(0.025), np.log(0.15)
+_SOFT, _CRISP = np.log(0.018), np.log(0.12)
 _TEXTURE = np.log(150), np.log(2500)  # Tenengrad one level up: from nothing to judge, to plenty
 _SOFT_COLOUR, _CRISP_COLOUR = (249, 115, 22), (34, 211, 238)
 _OPACITY = 110
@@ -39,8 +39,9 @@ def sharpness_map(photo: Image.Image) -> tuple[Image.Image, tuple[float, float]]
     fine, coarse = sums / sums[:, Sum.PIXELS, None]
     directions = fine[Sum.ACROSS_SQUARED : Sum.RISING_SQUARED + 1]
     grain = fine[Sum.NOISE_ABS] ** 2 / 4  # what noise alone would put there
-    # A straight edge has one strong direction, and motion one weak one: all four have a say.
-    detail = np.log(np.maximum(directions - grain, directions / 16) + 0.01).mean(axis=0)
+    # Motion leaves one weak direction, but so does a straight edge: the others have some say.
+    each = np.log(np.maximum(directions - grain, directions / 16) + 0.01)
+    detail = (3 * each.min(axis=0) + each.mean(axis=0)) / 4
     texture = np.log(coarse[Sum.GX_SQUARED] + coarse[Sum.GY_SQUARED] + 1)
     crispness = _ramp(detail - texture + np.log(16), _SOFT, _CRISP)
     certainty = _ramp(texture, *_TEXTURE)

@@ -28,9 +28,8 @@ def read(shard: Shard, wanted: Wanted) -> Iterator[Item]:
     requests = ((entry, wanted(entry, None)) for entry in shard.entries)
     waited = 0.0
     for count, request in enumerate(requests):
-        if waited > _PATIENCE_SECONDS + count * _BRIEF_WAIT_SECONDS or store.is_remote(
-            request[0].path
-        ):
+        is_slow = waited > _PATIENCE_SECONDS + count * _BRIEF_WAIT_SECONDS
+        if is_slow or store.is_remote(request[0].path):
             largest = max(min(entry.size or 1, _READ_WHOLE_BYTES) for entry in shard.entries)
             ahead = min(_READ_AHEAD_BYTES // largest, 2 * store.REMOTE_THREADS)
             rest = chain([request], requests)

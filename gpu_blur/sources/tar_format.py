@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ _EMPTY_BLOCK = bytes(BLOCK)
 _MAX_EXTENSION_BYTES = 2**20
 _SKIP_BYTES = 2**20
 _ADLER_MODULUS = 65521
+_BLANK_FIELD_SUM = 8 * ord(" ")
+_OCTAL_SIZE = re.compile(rb"[0-7]{11}")
+_RECORD_OF_INTEREST = re.compile(rb"path=|size=|GNU\.sparse")  # Most hold only times.
 
 
 def _zstd(file: IO[bytes], mode: str) -> Any:
@@ -55,7 +59,7 @@ class TarReader:
         head = file.read(BLOCK)
         file.seek(offset)
         magic = next((magic for magic in COMPRESSIONS if head.startswith(magic)), None)
-        self.compression = COMPRESSIONS[magic] if magic and not _is_header(head) else None
+        self.compression = COMPRESSIONS[magic] if magic and _size_if_header(head) is None else None
         self.damaged_at: int | None = None
         self._stream = self.compression(file, "rb") if self.compression else file
         self._position = offset
@@ -71,19 +75,20 @@ class TarReader:
         headers, overrides, ended = b"", dict[bytes, bytes](), False
         while len(header := self._stream.read(BLOCK)) == BLOCK:
             self._position += BLOCK
-            if not _is_header(header):
+            if (size := _size_if_header(header)) is None:
                 # Reading on finds the members of joined tars, and those behind damage.
                 ended = header == _EMPTY_BLOCK
                 if not ended and self.damaged_at is None:
                     self.damaged_at = self._position - BLOCK
                 headers, overrides = b"", {}
                 continue
-            ended, kind, size = False, header[156:157], _number(header[124:136])
+            ended, kind = False, header[156:157]
             headers += header
             if kind in b"xLK" and size <= _MAX_EXTENSION_BYTES:
                 body = self.data(size + -size % BLOCK)
                 headers += body
-                overrides |= _extension(kind, body[:size])
+                if kind != b"x" or _RECORD_OF_INTEREST.search(body, 0, size):
+                    overrides |= _extension(kind, body[:size])
                 continue
             size = 0 if kind in b"123456" else int(overrides.get(b"size", size))
             if b"GNU.sparse.major" in overrides or b"GNU.sparse.size" in overrides:
@@ -103,10 +108,9 @@ class TarReader:
         while position < target:
             self._stream.seek(position)
             header = self._stream.read(BLOCK)
-            digits = header[124:135]
-            if header[257:262] != b"ustar" or not digits.isdigit() or max(digits) > ord("7"):
+            if not header.startswith(b"ustar", 257) or not _OCTAL_SIZE.match(header, 124):
                 break
-            size = int(digits, 8)
+            size = int(header[124:135], 8)
             position += BLOCK + size + -size % BLOCK
             if header[156] not in b"xLK":
                 before, start = start, position
@@ -125,18 +129,16 @@ def open_tar(path: str, offset: int = 0) -> Iterator[TarReader]:
         yield TarReader(file, offset)
 
 
-def _is_header(block: bytes) -> bool:
+def _size_if_header(block: bytes) -> int | None:
     """The low half of Adler-32 is one more than the byte sum that tar checks, and far faster."""
     field = block[148:156]
     try:
-        expected = _number(field) + sum(field) - 8 * ord(" ")
-        _number(block[124:136])
+        expected = int(field.strip(b"\0 "), 8) + sum(field) - _BLANK_FIELD_SUM
+        if zlib.adler32(block) & 0xFFFF == (expected + 1) % _ADLER_MODULUS:
+            return _number(block[124:136])
     except ValueError:
-        return False
-    return (
-        bool(field.strip(b"\0"))
-        and (zlib.adler32(block) & 0xFFFF) == (expected + 1) % _ADLER_MODULUS
-    )
+        pass
+    return None
 
 
 def _number(field: bytes) -> int:
