@@ -131,7 +131,7 @@ def run_benchmark(
             ]
     return {
         "images": {
-            "source": "yours" if inputs else "generated",
+            "source": "given" if inputs else "generated",
             "distinct": len(files),
             "megapixels": megapixels,
             "kilobytes": statistics.mean(map(len, files)) / 1000,
