@@ -42,7 +42,7 @@ def export_rows(tables: Iterable[pa.Table], path: str) -> None:
     kind = file_format(path)
     if kind is None:
         raise UsageError(f"{path} must end in .csv, .jsonl or .parquet")
-    writing.make_folder(path.rpartition("/")[0] or "/")
+    writing.make_parent(path)
     with writing.atomic_write(path) as file:
         write_rows(tables, file, kind)
 

@@ -45,7 +45,7 @@ class Destination:
 
     def of(self, path: str) -> str:
         target = place_under(self.folder, self.root, path)
-        writing.make_folder(target.rpartition("/")[0])
+        writing.make_parent(target)
         return target
 
 

@@ -21,6 +21,10 @@ def make_folder(path: str) -> None:
         filesystem(path).makedirs(path, exist_ok=True)
 
 
+def make_parent(path: str) -> None:
+    make_folder(path.rpartition("/")[0] or "/")
+
+
 def names_in(folder: str) -> list[str]:
     try:
         if not is_remote(folder):
@@ -93,5 +97,5 @@ def check_target(given: str, ending: str) -> str:
             head = file.read(512)
         if head and SIGNATURE.encode() not in head:
             raise UsageError(f"{given} exists and was not made by gpu_blur; choose another name")
-    make_folder(path.rpartition("/")[0] or "/")
+    make_parent(path)
     return path

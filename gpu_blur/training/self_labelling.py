@@ -60,6 +60,6 @@ def label_collection(
         counts[name] += 1
         if value is not None and name != "doubtful":
             rows.append([row["path"], row["member"], name, round(value, 4)])
-    writing.make_folder(path.rpartition("/")[0] or "/")
+    writing.make_parent(path)
     write_label_table(path, ["path", "member", "label", "score"], rows)
     return counts

@@ -80,7 +80,7 @@ def train(
     path, study = store.absolute(out), study or Study()
     if store.exists(path) and not is_model_file(path):
         raise UsageError(f"{path} exists and is not a gpu_blur model, so it is not written over")
-    writing.make_folder(path.rpartition("/")[0] or "/")
+    writing.make_parent(path)
     method = (options or MethodOptions()).build()
     examples = study.examples([data] if isinstance(data, str | os.PathLike) else data, method)
     log.info(
