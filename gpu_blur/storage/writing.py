@@ -4,11 +4,13 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import takewhile
 from typing import IO
 
 from gpu_blur.errors import UsageError
 from gpu_blur.storage.paths import absolute, is_remote, with_parents
+from gpu_blur.storage.permissions import copy_access
 from gpu_blur.storage.reading import exists, open_file
 from gpu_blur.storage.remote import store_for
 
@@ -38,18 +40,32 @@ def remove(path: str) -> None:
 
 
 @contextmanager
-def atomic_write(path: str, owner: str = "", *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """Open a file for writing. `owner` goes into its temporary name, to show whose it is."""
+def atomic_write(
+    path: str,
+    owner: str = "",
+    *,
+    durable: bool = True,
+    like: str | None = None,
+    with_times: bool = False,
+    mode: int = 0o666,
+) -> Iterator[IO[bytes]]:
+    """Open a file for writing. `owner` goes into its temporary name, to show whose it is.
+
+    A local file gets the owner and permissions of the local file `like`, and perhaps its times.
+    """
     temporary = f"{path.rpartition('/')[0]}/{TEMPORARY_PREFIX}{owner}-{secrets.token_hex(4)}"
     if is_remote(path):
         with store_for(path).create(path, temporary) as file:
             yield file
         return
+    like = None if like is None or is_remote(like) else like
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if like else mode)) as file:
             yield file
+            file.flush()
+            if like:
+                copy_access(like, temporary, with_times=with_times)
             if durable:
-                file.flush()
                 os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException:
