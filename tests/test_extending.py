@@ -30,18 +30,19 @@ class HexContainer(Container):
         return []
 """
 WRITER = """
-from gpu_blur.destinations.writer import Writer
+from gpu_blur.destinations.writer import Report, Writer
 
 class ScoreWriter(Writer):
     settings = "scores"
 
     def write_file(self, row, destination):
-        self.write_container([row], destination)
+        with destination.create(row.entry.path) as file:
+            file.write(str(row.verdict.blur_score).encode())
 
     def write_container(self, rows, destination, **_):
-        with destination.create(rows[0].entry.path) as file:
+        with destination.create(rows.entry.path) as file:
             file.write(" ".join(str(row.verdict.blur_score) for row in rows).encode())
-        return []
+        return Report()
 """
 
 
@@ -97,9 +98,9 @@ def test_a_container_is_one_module_and_one_entry(checkout, tmp_path):
 
 
 def test_a_destination_is_one_writer_and_its_command(checkout, archive, tmp_path, scorer):
-    write(checkout.package / "destinations/scores.py", WRITER.encode())
-    line = "from gpu_blur.destinations.scores import ScoreWriter; writer = ScoreWriter()"
-    checkout.edit("cli/review.py", "writer = LinkWriter(link) if link else CopyWriter()", line)
+    write(checkout.package / "destinations/numbers.py", WRITER.encode())
+    line = "from gpu_blur.destinations.numbers import ScoreWriter; writer = ScoreWriter()"
+    checkout.edit("destinations/commands.py", "writer = CopyWriter(link)", line)
     run("score", archive, "-o", tmp_path / "out")
     checkout.run("filter", tmp_path / "out", "--to", tmp_path / "scores")
     expected = scorer(archive / "sharp/0_0.jpg").blur_score

@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gpu_blur.cli import bench, doctor, results, review, score, training
+from gpu_blur.cli import archives, bench, data_sets, doctor, results, review, score, training
 from gpu_blur.cli.console import Stopped, say
 from gpu_blur.errors import GpuBlurError
 from gpu_blur.status import describe
@@ -33,8 +33,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "relocate": results.relocate,
     "report": review.report,
     "explain": review.explain,
-    "filter": review.filter_images,
-    "quarantine": review.quarantine,
+    "filter": data_sets.filter_images,
+    "annotate": data_sets.annotate,
+    "quarantine": archives.quarantine,
+    "tag": archives.tag,
     "train": training.train,
     "evaluate": training.evaluate,
     "synthesize": training.synthesize,

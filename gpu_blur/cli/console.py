@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gpu_blur.engine.summary import Progress
 
 _PLAIN_LINE_SECONDS = 10
+_PROBLEMS_SHOWN = 20
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -37,6 +38,13 @@ def printable(text: str) -> str:
 def say(text: str) -> None:
     """Print a message to standard error."""
     print(printable(hide_passwords(text)), file=sys.stderr, flush=True)
+
+
+def fail_on(problems: list[str], what: str) -> None:
+    """Raise an error that lists the first few problems, if there are any."""
+    if problems:
+        shown = "".join(f"\n  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+        raise GpuBlurError(f"{len(problems):,} {what}; all the others are done:{shown}")
 
 
 def table_text(rows: Sequence[Sequence[object]]) -> str:

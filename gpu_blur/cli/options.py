@@ -38,6 +38,9 @@ Scheduler = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+RunThreshold = Annotated[float | None, Option(metavar="P", help="By default, the run's.")]
+Link = Annotated[str | None, Option(metavar="hard|symbolic", help="Link files, not copy them.")]
+Yes = Annotated[bool, Option("--yes", help="Do it. Without this, only the plan is shown.")]
 Marks = Annotated[
     str | None, Option(metavar="CSV", help="Marks from the report; they override the scores.")
 ]

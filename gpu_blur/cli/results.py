@@ -9,7 +9,7 @@ from typer import Argument, Option
 from gpu_blur.cli import options
 from gpu_blur.cli.console import printable, resumable, say
 from gpu_blur.cli.score import count_lines, listed
-from gpu_blur.errors import UnfinishedRunError, UsageError
+from gpu_blur.errors import UnfinishedRunError
 
 _CAUSES_SHOWN = 10
 
@@ -61,28 +61,22 @@ def export(
     to: Annotated[
         str, Option("--out", "-o", metavar="FILE", help="A .csv, .jsonl or .parquet file.")
     ],
+    keep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Add a column of the input, such as an id or URL. Repeat it."
+        ),
+    ] = None,
     overwrite: options.Overwrite = False,
     unfinished: Annotated[
         bool, Option("--unfinished", help="Export what there is of an unfinished run.")
     ] = False,
 ) -> None:
     """Write the rows as one file."""
-    from gpu_blur import storage
-    from gpu_blur.results.export import check_replaceable, export_rows
-    from gpu_blur.results.stored import StoredResults
+    from gpu_blur.results import export_command
 
-    results, path = StoredResults(out), storage.absolute(to)
-    if not unfinished:
-        results.require_finished()
-    elif results.unfinished:
-        say(results.unfinished)
-    if storage.is_inside(path, results.path):
-        raise UsageError(
-            f"{to} lies in the results that it would be made from; choose another place"
-        )
-    check_replaceable(path, overwrite=overwrite)
-    export_rows(results.tables(), path)
-    say(f"Wrote {path}")
+    export_command.export(out, to, keep=keep or (), overwrite=overwrite, unfinished=unfinished)
+    say(f"Wrote {to}")
 
 
 def relocate(

@@ -3,36 +3,31 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
+import pyarrow as pa
 
 from gpu_blur import storage
 from gpu_blur.columns import to_verdicts
+from gpu_blur.destinations.photos import BROKEN, Photos
+from gpu_blur.destinations.rows import ContainerRows, Row
 from gpu_blur.errors import UsageError
 from gpu_blur.results.schema import entries_of, with_threshold
 from gpu_blur.results.stored import StoredResults
+from gpu_blur.sources.containers import container_for
 from gpu_blur.sources.label_tables import table_labels
 from gpu_blur.sources.tables import read_table
 from gpu_blur.status import Verdict
-from gpu_blur.storage import Entry
+from gpu_blur.storage import Entry, PathLike
 from gpu_blur.threshold import check_threshold
 
 log = logging.getLogger(__name__)
 
 _SCORE_STEPS = 10**6  # scores have six decimals
-
-
-class Row(NamedTuple):
-    """One image, and what the selection decides about it."""
-
-    entry: Entry  # as it was when scored
-    member: str | None
-    verdict: Verdict  # with `is_blurred` by the selection's threshold and marks
-    is_marked: bool
-    is_kept: bool
+_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -41,10 +36,11 @@ class Selection:
 
     threshold: float | None = None  # by default, the run's
     worst_percent: float | None = None
-    marks: str | None = None
+    marks: PathLike | None = None
     blurred: bool = False  # keep the blurred ones instead
     drop_unjudged: bool = False
     max_blur_size: str | None = None  # pixels, or a share of the short side that ends in %
+    keep_unreadable: bool = False  # and missing
 
     def __post_init__(self) -> None:
         if self.threshold is not None:
@@ -85,9 +81,31 @@ class Selection:
 
     def rows(self, results: StoredResults, *, quietly: bool = False) -> Iterator[Row]:
         """Yield every row of the results. Unless `quietly`, warn of marks that match no row."""
-        marks, used, limit = self.read_marks(), set(), self.size_limit()
-        threshold, ties = self._cut(results)
-        for table in results.tables():
+        marks, cut = self.read_marks(), self._cut(results)
+        used: set[tuple[str, str | None]] = set()
+
+        def judged(only_files: bool) -> Iterator[Row]:
+            return self._judged(results, marks, used, *cut, only_files=only_files)
+
+        yield from self._settled(judged)
+        if len(used) < len(marks) and not quietly:
+            log.warning(
+                f"{len(marks) - len(used):,} of the {len(marks):,} marks name no image of this run"
+            )
+
+    def _judged(
+        self,
+        results: StoredResults,
+        marks: dict[tuple[str, str | None], bool],
+        used: set[tuple[str, str | None]],
+        threshold: float | None,
+        ties: int,
+        *,
+        only_files: bool,
+    ) -> Iterator[Row]:
+        """Yield each row with its own verdict. `only_files` may leave out a container's rows."""
+        limit = self.size_limit()
+        for table in _batches(results, only_files=only_files and not ties):
             if threshold is not None:
                 table = with_threshold(table, threshold)
             verdicts = to_verdicts(table.select(Verdict._fields).to_pydict())
@@ -101,29 +119,58 @@ class Selection:
                 if is_marked := (path, member) in marks:
                     verdict = verdict._replace(is_blurred=marks[path, member])
                     used.add((path, member))
-                yield Row(entry, member, verdict, is_marked, self._keeps(verdict))
-        if len(used) < len(marks) and not quietly:
-            log.warning(
-                f"{len(marks) - len(used):,} of the {len(marks):,} marks name no image of this run"
-            )
+                yield Row(entry, member, verdict, is_marked)
 
-    def _keeps(self, verdict: Verdict) -> bool:
-        if verdict.is_blurred is None:
-            return not (self.drop_unjudged or self.blurred)
-        return verdict.is_blurred == self.blurred
+    def _settled(self, judged: Callable[[bool], Iterable[Row]]) -> Iterator[Row]:
+        """Decide on each row together with the other files of its photo."""
+        files, number = Photos(row for row in judged(True) if not container_entry(row)), 0
+        for entry, own in groupby(judged(False), container_entry):
+            container = entry and container_for(entry.path)
+            if not entry or not container:
+                for row in own:
+                    yield self._decided(row, *files.verdict_for(row, number))
+                    number += 1
+            elif container.has_file_names:
+                rows = ContainerRows(entry, own)
+                members = Photos(rows, has_samples=True)
+                for index, row in enumerate(rows):
+                    yield self._decided(row, *members.verdict_for(row, index))
+            else:
+                for row in own:
+                    is_broken = row.verdict.status in BROKEN and not row.is_marked
+                    yield self._decided(row, row.verdict.is_blurred, is_broken, False)
+
+    def _decided(self, row: Row, is_blurred: bool | None, is_broken: bool, is_mask: bool) -> Row:
+        if is_broken and not self.keep_unreadable:
+            is_kept = False
+        elif is_blurred is None:
+            is_kept = not (self.drop_unjudged or self.blurred)
+        else:
+            is_kept = is_blurred == self.blurred
+        return Row(*row[:4], is_kept, is_blurred, is_mask)
 
     def _cut(self, results: StoredResults) -> tuple[float | None, int]:
         """The threshold, and how many rows with exactly that score are among the worst too."""
         if self.worst_percent is None:
             return self.threshold, 0
         counts = np.zeros(_SCORE_STEPS + 1, np.int64)
-        for table in results.tables():
-            scores = table["blur_score"].drop_null().to_numpy()
-            np.add.at(counts, np.rint(scores * _SCORE_STEPS).astype(int), 1)
+        for row in Selection().rows(results):
+            if row.verdict.blur_score is not None and not row.is_mask:
+                counts[round(row.verdict.blur_score * _SCORE_STEPS)] += 1
         wanted = round(int(counts.sum()) * self.worst_percent / 100)
         above = counts.sum() - counts.cumsum()
         step = int(np.argmax(above <= wanted))
         return step / _SCORE_STEPS, wanted - int(above[step])
+
+
+def container_entry(row: Row) -> Entry | None:
+    """Return the container that a row is a member or a fault of, if any."""
+    return row.entry if row.member is not None or container_for(row.entry.path) else None
+
+
+def _batches(results: StoredResults, *, only_files: bool) -> Iterator[pa.Table]:
+    for table in results.tables(only_files=only_files):
+        yield from (table.slice(start, _BATCH) for start in range(0, len(table), _BATCH))
 
 
 def _is_over(verdict: Verdict, limit: float, is_percentage: bool) -> bool:
@@ -134,10 +181,21 @@ def _is_over(verdict: Verdict, limit: float, is_percentage: bool) -> bool:
 
 
 def counted(rows: Iterator[Row], counts: Counter[str]) -> Iterator[Row]:
-    """Pass the rows on, and count them as kept, dropped and unjudged."""
+    """Pass the rows on, and count them as kept, dropped or masks.
+
+    Some are also counted as broken (and dropped), unjudged, or paired: overruled by another file.
+    """
     for row in rows:
-        counts["kept" if row.is_kept else "dropped"] += 1
-        counts["unjudged"] += row.verdict.is_blurred is None
+        own = row.verdict.is_blurred
+        counts["masks" if row.is_mask else "kept" if row.is_kept else "dropped"] += 1
+        if row.is_mask:
+            pass
+        elif own is None:
+            is_broken = row.verdict.status in BROKEN and not row.is_kept
+            if is_broken or row.is_blurred is None:
+                counts["broken" if is_broken else "unjudged"] += 1
+        elif own != row.is_blurred:
+            counts["paired"] += 1
         yield row
 
 

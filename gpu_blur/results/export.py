@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from gpu_blur import storage
 from gpu_blur.concurrency import batched
 from gpu_blur.errors import UsageError
+from gpu_blur.results.kept_columns import as_text
 from gpu_blur.results.schema import SCHEMA
 from gpu_blur.sources import names
 from gpu_blur.sources.containers import container_for
+from gpu_blur.sources.label_tables import as_cell
 from gpu_blur.sources.tables import FORMULA
 from gpu_blur.storage import PathLike
 
@@ -23,11 +25,6 @@ _ROW_GROUP = 250_000
 def file_format(path: str) -> str | None:
     """Return the export format that a name asks for, if any."""
     return ending if (ending := names.extension(path)) in FILE_FORMATS else None
-
-
-def _write_rows(tables: Iterable[pa.Table], file: IO[bytes], kind: str) -> None:
-    writers: dict[str, Any] = {"csv": write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}
-    writers[kind](tables, file)
 
 
 def check_replaceable(path: str, *, overwrite: bool) -> None:
@@ -51,14 +48,20 @@ def new_csv_path(out: PathLike, inputs: Iterable[PathLike], *, overwrite: bool) 
     return path
 
 
-def export_rows(tables: Iterable[pa.Table], path: str) -> None:
+def export_rows(tables: Iterable[pa.Table], path: str, schema: pa.Schema = SCHEMA) -> None:
     """Write the rows to one file, in the format that its name asks for."""
-    kind = file_format(path)
-    if kind is None:
-        raise UsageError(f"{path} must end in .csv, .jsonl or .parquet")
+    kind = check_ending(path)
+    writers: dict[str, Any] = {"csv": write_csv, "jsonl": _write_jsonl, "parquet": _write_parquet}
     storage.make_parent(path)
     with storage.atomic_write(path) as file:
-        _write_rows((table.select(SCHEMA.names) for table in tables), file, kind)
+        writers[kind]((table.select(schema.names) for table in tables), file, schema)
+
+
+def check_ending(path: str) -> str:
+    """Return the export format that a name asks for, or raise UsageError."""
+    if (kind := file_format(path)) is None:
+        raise UsageError(f"{path} must end in .csv, .jsonl or .parquet")
+    return kind
 
 
 def _with_text_times(table: pa.Table) -> pa.Table:
@@ -68,30 +71,39 @@ def _with_text_times(table: pa.Table) -> pa.Table:
     return table.set_column(SCHEMA.get_field_index("modified"), "modified", iso)
 
 
-def write_csv(tables: Iterable[pa.Table], file: IO[bytes], *, header: bool = True) -> None:
+def write_csv(
+    tables: Iterable[pa.Table], file: IO[bytes], schema: pa.Schema = SCHEMA, *, header: bool = True
+) -> None:
     """Write rows as CSV, in which a spreadsheet will run no cell as a formula."""
     from pyarrow import csv
 
-    file.write((",".join(SCHEMA.names) + "\n").encode() * header)
+    own = schema.names[len(SCHEMA) :]
+    quoted = ['"' + str(as_cell(name)).replace('"', '""') + '"' for name in own]
+    file.write((",".join(SCHEMA.names + quoted) + "\n").encode() * header)
     for table in filter(len, tables):
-        for name in ("member", "error"):  # A path starts with a slash or a scheme.
-            guarded = pc.replace_substring_regex(table[name], f"^({FORMULA})", r"'\1")
-            table = table.set_column(SCHEMA.get_field_index(name), name, guarded)
+        for name in ("member", "error", *own):  # A path starts with a slash or a scheme.
+            column = table[name]
+            if column.type.num_fields or pa.types.is_binary(column.type):
+                column = pa.array(map(as_text, column.to_pylist()), pa.string())
+            if pa.types.is_string(column.type):
+                column = pc.replace_substring_regex(column, f"^({FORMULA})", r"'\1")
+            table = table.set_column(schema.get_field_index(name), name, column)
         text = pa.BufferOutputStream()
         csv.write_csv(_with_text_times(table), text, csv.WriteOptions(include_header=False))
         file.write(text.getvalue().to_pybytes())
     file.flush()
 
 
-def _write_jsonl(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+def _write_jsonl(tables: Iterable[pa.Table], file: IO[bytes], _: pa.Schema) -> None:
+    encode = json.JSONEncoder(default=as_text).encode
     for table in tables:
         rows = _with_text_times(table).to_pylist()
-        file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
+        file.write("".join(encode(row) + "\n" for row in rows).encode())
 
 
-def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes], schema: pa.Schema) -> None:
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(file, SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for group in batched(tables, _ROW_GROUP, len, _ROW_GROUP):
             writer.write_table(pa.concat_tables(group))

@@ -1,10 +1,10 @@
 """Removes the parts of earlier runs, unless that would lose results by mistake."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import lru_cache
 
 from gpu_blur import storage
+from gpu_blur.results import moved
 from gpu_blur.results.folder import ResultFolder
 from gpu_blur.results.parts import DamagedPartError, Part, read_rows
 from gpu_blur.results.reuse import NO_RESULT, PartIndex
@@ -44,6 +44,8 @@ def prune_parts(
             )
     folder.record.inputs = with_images
     folder.remove(list(lost))
+    if lost:
+        moved.clear(folder.path)
     return None
 
 
@@ -59,8 +61,8 @@ def _remove_replaced(folder: ResultFolder, lost: dict[str, int]) -> None:
         folder.remove([name for name, count in lost.items() if not count])
 
 
-def _count_losses(folder: str, stale: Iterable[Part], current: PartIndex) -> dict[str, int]:
-    """For each stale part, how many of its results no current part has."""
+def _count_losses(folder: str, stale: list[Part], current: PartIndex) -> dict[str, int]:
+    """For each stale part, how many of its results no current part has, if not quarantined."""
 
     @lru_cache(maxsize=1)
     def results_in(names: tuple[str, ...]) -> set[tuple[str, str | None]]:
@@ -77,12 +79,13 @@ def _count_losses(folder: str, stale: Iterable[Part], current: PartIndex) -> dic
             keys.update((path, member) for path, member, status in rows if status not in NO_RESULT)
         return keys
 
-    lost = {}
+    lost, quarantined = {}, moved.read(folder) if stale else set()
     for part in sorted(stale, key=lambda part: part.first):
         if part.container:
             newer = current.of_container(part.first)
         else:
             newer = current.overlapping(part.first, part.last)
         own = results_in.__wrapped__((part.name,))
-        lost[part.name] = len(own - results_in(tuple(other.name for other in newer)))
+        gone = own - results_in(tuple(other.name for other in newer))
+        lost[part.name] = sum(path not in quarantined for path, _ in gone)
     return lost

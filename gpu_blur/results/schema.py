@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from typing import get_type_hints
 
 import pyarrow as pa
@@ -55,8 +55,12 @@ def entries_of(table: pa.Table) -> Iterator[Entry]:
     has_fingerprints = FINGERPRINT.name in table.column_names
     fingerprints = table[FINGERPRINT.name].to_pylist() if has_fingerprints else [0] * len(table)
     columns = [column.to_pylist() for column in (table["path"], table["size"], times)]
-    for path, size, modified, fingerprint in zip(*columns, fingerprints, strict=True):
-        yield Entry(from_text(path), size, modified, None, *divmod(fingerprint, 2**32))
+    for (path, size, modified, fingerprint), same in groupby(
+        zip(*columns, fingerprints, strict=True)
+    ):
+        entry = Entry(from_text(path), size, modified, None, *divmod(fingerprint, 2**32))
+        for _ in same:
+            yield entry
 
 
 def with_entries(table: pa.Table, entries: Sequence[Entry]) -> pa.Table:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -60,6 +61,15 @@ class StoredResults:
         cause = f" ({record.problem})" if record.problem else ""
         return f"the run in {self.path} {state}{cause}; to finish it: {record.command}"
 
+    def own_files(self, name: str) -> str:
+        """Return the path for a file of ours: in the result folder, or beside an exported file."""
+        folder, _, own = self.path.rpartition("/")
+        return (
+            f"{self.path}/_gpu_blur_{name}"
+            if self.is_folder
+            else f"{folder}/_gpu_blur_{own}.{name}"
+        )
+
     def require_finished(self) -> None:
         """Raise UnfinishedRunError unless the run is finished."""
         if self.unfinished:
@@ -84,8 +94,10 @@ class StoredResults:
         each = map(count_rows, self.tables()) if self._format else (p.counts for p in self.parts())
         return sum(each, Counter())
 
-    def tables(self, *, only_with_failures: bool = False) -> Iterator[pa.Table]:
-        """Yield the rows, a part or batch at a time. The option may skip parts that are all ok.
+    def tables(
+        self, *, only_with_failures: bool = False, only_files: bool = False
+    ) -> Iterator[pa.Table]:
+        """Yield the rows, a part or batch at a time. The options may skip parts with no such row.
 
         A folder's tables have the FINGERPRINT column too.
         """
@@ -94,6 +106,7 @@ class StoredResults:
                 f"{self.path}/{part.name}"
                 for part in self.parts()
                 if not only_with_failures or total_rows(part.counts) > part.counts[Status.OK]
+                if not (only_files and part.container)
             ]
             yield from threaded_map(read_rows, paths, 8 if storage.is_remote(self.path) else 1)
             return
@@ -114,15 +127,22 @@ class StoredResults:
         )
 
 
-def _batches(file: object, kind: str) -> Iterator[pa.RecordBatch]:
+def _batches(file: Any, kind: str) -> Iterator[pa.RecordBatch]:
     from pyarrow import csv, json, parquet
 
     if kind == "parquet":
         yield from parquet.ParquetFile(file).iter_batches()
     elif kind == "jsonl":
-        yield from json.open_json(file, parse_options=json.ParseOptions(explicit_schema=SCHEMA))
+        known = json.ParseOptions(explicit_schema=SCHEMA, unexpected_field_behavior="ignore")
+        yield from json.open_json(file, parse_options=known)
     else:
-        types = csv.ConvertOptions(column_types=SCHEMA, null_values=[""], strings_can_be_null=True)
+        header = file.peek(2**12).partition(b"\n")[0].strip().replace(b'"', b"").split(b",")
+        types = csv.ConvertOptions(
+            column_types=SCHEMA,
+            null_values=[""],
+            strings_can_be_null=True,
+            include_columns=[name for name in SCHEMA.names if name.encode() in header],
+        )
         quoting = csv.ParseOptions(newlines_in_values=True)
         yield from csv.open_csv(file, parse_options=quoting, convert_options=types)
 

@@ -133,9 +133,10 @@ def _column_of_labels(table: Table, rows: list[list[str]]) -> int:
 def write_label_table(path: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV table, in which a spreadsheet will run no cell as a formula."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
+    csv.writer(text).writerows([header, *([as_cell(cell) for cell in row] for row in rows)])
     storage.write_file(path, text.getvalue().encode())
 
 
-def _as_text(cell: object) -> object:
+def as_cell(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run."""
     return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

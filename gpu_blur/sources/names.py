@@ -4,7 +4,9 @@ from gpu_blur.decode.formats import IMAGE_EXTENSIONS
 from gpu_blur.storage import without_query
 
 RUN_RECORD = "_gpu_blur_run.json"
+DESTINATION_MARKER = "_gpu_blur_filter"
 QUARANTINE_JOURNAL = "_gpu_blur_quarantine.jsonl"
+OWN_MARKS = (RUN_RECORD, DESTINATION_MARKER, QUARANTINE_JOURNAL)
 
 LIST_EXTENSIONS = frozenset(["txt", "csv", "tsv", "lst", "list", "jsonl"])
 SYSTEM_EXTENSIONS = frozenset(["db", "ini", "ds_store"])  # what file managers leave in folders

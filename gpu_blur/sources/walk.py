@@ -13,7 +13,6 @@ from gpu_blur.sources.patterns import Pattern
 from gpu_blur.status import Status, Verdict, describe
 from gpu_blur.storage import Entry
 
-_OWN_FOLDER_MARKS = (names.RUN_RECORD, names.QUARANTINE_JOURNAL)
 # A file, or the walk of a subfolder that comes next.
 _Steps = Iterator["Entry | _Steps"]
 
@@ -81,7 +80,9 @@ class Walker:
 
     def _claim(self, path: str, real: str) -> str | None:
         """Return a subfolder's real path, unless it is listed under another name or is our own."""
-        if any(os.path.exists(f"{path}/{mark}") for mark in _OWN_FOLDER_MARKS):
+        if mark := next((m for m in names.OWN_MARKS if os.path.exists(f"{path}/{m}")), None):
+            if mark == names.DESTINATION_MARKER and real not in self._claimed:
+                self._skipped["folder that filter or annotate wrote"] += 1
             return None
         if not os.path.islink(path):
             return None if real in self._claimed else real

@@ -1,28 +1,32 @@
 import os
+import random
+import subprocess
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from gpu_blur import UsageError, score
-from gpu_blur.destinations.copies import CopyWriter, LinkWriter
+from gpu_blur import UsageError, filter_images, score
+from gpu_blur.destinations.copies import CopyWriter
 from gpu_blur.destinations.driver import write_destination
 from gpu_blur.destinations.selection import Selection
 from gpu_blur.engine.resources import Resources
 from tests.support import containers
-from tests.support.commands import run
+from tests.support.commands import GPU_BLUR, run
 from tests.support.photos import blurred_jpeg, sharp_jpeg, write
 
 IMAGES = [sharp_jpeg(), blurred_jpeg(), sharp_jpeg(200), b"junk", blurred_jpeg(200)]
-KEPT = [0, 2, 3]
+KEPT = [0, 2]
+OLD_MODEL = Path(__file__).parents[1] / "releases/default-0.1.0.ubj"
 
 
 def filtered(source, tmp_path, selection=None, link=None, **options):
     score(source, tmp_path / "out")
-    writer = LinkWriter(link) if link else CopyWriter()
+    writer = CopyWriter(link)
     return write_destination(tmp_path / "out", tmp_path / "clean", writer, selection, **options)
 
 
@@ -38,7 +42,7 @@ def test_folders_keep_their_structure_and_captions(tmp_path, link):
         write(tmp_path / f"in/2020/{number % 2}/{number}.jpg", image)
         write(tmp_path / f"in/2020/{number % 2}/{number}.txt", b"caption")
     result = filtered(tmp_path / "in", tmp_path, link=link)
-    assert result.counts == {"kept": 3, "dropped": 2, "unjudged": 1}
+    assert result.counts == {"kept": 2, "dropped": 3, "broken": 1}
     assert files_in(tmp_path / "clean") == sorted(
         f"2020/{n % 2}/{n}.{e}" for n in KEPT for e in ("jpg", "txt")
     )
@@ -56,7 +60,7 @@ def test_tars_keep_whole_samples_and_their_metadata(tmp_path, name):
         metadata = {"key": [f"{n:05}" for n in range(6)], "url": list("uvwxyz")}
         pq.write_table(pa.table(metadata), tmp_path / "in" / folder / "00000.parquet")
     filtered(tmp_path / "in", tmp_path, resources=Resources(isolate=name.endswith("gz")))
-    for folder, kept in {"a": KEPT, "b": [1, 2, 4]}.items():
+    for folder, kept in {"a": KEPT, "b": [2, 4]}.items():
         before, after = (
             [
                 {**sample, "__url__": 0, "__local_path__": 0}
@@ -188,3 +192,81 @@ def test_an_image_with_no_row_is_named_and_left_out(tmp_path):
         True
     ] * 4
     assert score(tmp_path / "clean").images == result.counts["kept"]
+
+
+def test_a_destination_in_the_input_is_not_scored_and_another_model_is_refused(archive, tmp_path):
+    score(archive, tmp_path / "out")
+    filter_images(tmp_path / "out", archive / "clean")
+    assert score(archive, tmp_path / "out").images == 24 and score(archive / "clean").images == 12
+    score(archive, tmp_path / "out", model=OLD_MODEL, overwrite=True)
+    with pytest.raises(UsageError, match="other scores"):
+        filter_images(tmp_path / "out", archive / "clean")
+
+
+def test_images_that_have_all_moved_are_refused(archive, tmp_path):
+    score(archive, tmp_path / "out")
+    archive.rename(tmp_path / "elsewhere")
+    for command in ("filter", "quarantine"):
+        assert "relocate" in run(command, tmp_path / "out", "--to", tmp_path / "x", status=2).stderr
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_a_repeated_name_takes_the_sidecars_beside_it(tmp_path, name):
+    rng, members, expected = random.Random(name), [], []
+    for turn in range(60):
+        key, is_sharp = rng.choice(["1", "2", "x/1"]), rng.random() < 0.5
+        image = sharp_jpeg() if is_sharp else blurred_jpeg()
+        sample = [(f"{key}.cls", b"%d" % turn), (f"{key}.jpg", image), (f"{key}.txt", b"%d" % turn)]
+        members += sample
+        expected += sample * is_sharp
+    filtered(
+        containers.plain_tar(tmp_path / name, members, "w:gz" if "gz" in name else "w"), tmp_path
+    )
+    with tarfile.open(tmp_path / "clean" / name) as tar:
+        assert [(own.name, tar.extractfile(own).read()) for own in tar] == expected
+
+
+def test_a_home_folder_gives_only_the_photos_and_their_files(tmp_path):
+    home = tmp_path / "home"
+    ours = ["a.JPG.json", "a.JPG.supplemental-metadata.json", "a_01.JPG.xmp", "a.WAV", "a.caption"]
+    ours += ["IMG_O1.AAE", "IMG_1.MOV", "IMG_1.CR2", "a.JPG(1).json", "LICENSE"]
+    private = [".ssh/id", ".env", "taxes.csv", "a.docx", "notes/a.txt", "b.xmp", "labels/post.txt"]
+    for name in ours + private:
+        write(home / name, b"junk")
+    images = dict.fromkeys(["a.JPG", "a(1).JPG", "IMG_1.JPG", "pair.jpg"], sharp_jpeg())
+    for name, data in (images | dict.fromkeys(["b.jpg", "pair.png"], blurred_jpeg())).items():
+        write(home / name, data)
+    write(home / "diary.txt", b"I like\nthe photo b.jpg best.\nThe end\n")
+    score(home, tmp_path / "out")
+    done = run("filter", tmp_path / "out", "--to", tmp_path / "clean")
+    assert files_in(tmp_path / "clean") == sorted([*ours, *images, "pair.png"])
+    assert "diary.txt names 1 dropped files, such as b.jpg" in done.stderr
+    assert "9 copied, 0 rewritten, 8 left out" in done.stderr
+
+
+def test_copies_are_no_more_open_than_their_originals(tmp_path):
+    source = tmp_path / "in"
+    write(source / "private/a.jpg", sharp_jpeg()).chmod(0o640)
+    containers.webdataset_tar(source / "a.tar", IMAGES).chmod(0o600)
+    write(source / "train.txt", b"private/a.jpg\n").chmod(0o600)
+    (source / "private").chmod(0o710)
+    names = ["private", "private/a.jpg", "a.tar", "train.txt"]
+    for name in names if os.geteuid() == 0 else ():
+        os.chown(source / name, 1234, 4321)
+    tmp_path.chmod(0o700)  # This is all that hides `in`.
+    filtered(source, tmp_path)
+    for name in names:
+        old, new = ((folder / name).stat() for folder in (source, tmp_path / "clean"))
+        assert (new.st_mode, new.st_uid, new.st_gid) == (old.st_mode, old.st_uid, old.st_gid)
+    assert not (tmp_path / "clean").stat().st_mode & 0o077
+
+
+def test_a_file_that_cannot_be_read_costs_no_other(archive, tmp_path):
+    score(archive, tmp_path / "out")
+    (archive / "sharp/0_0.jpg").chmod(0)
+    unprivileged = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    command = [*unprivileged, *GPU_BLUR, "filter", tmp_path / "out", "--to", tmp_path / "clean"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "Kept 11 " in done.stderr and "0_0.jpg (Perm" in done.stderr
+    assert len(files_in(tmp_path / "clean")) == 11

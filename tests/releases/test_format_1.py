@@ -122,8 +122,9 @@ def test_a_model_keeps_its_scores(name):
 
 
 def test_marks_still_override_the_scores():
-    marked = run("filter", "finished", "--list", "--marks", "marks.csv").stdout
-    assert marked == Path("marked.list").read_text() != run("filter", "finished", "--list").stdout
+    command = "filter", "finished", "--list", "--keep-unreadable"
+    marked = run(*command, "--marks", "marks.csv").stdout
+    assert marked == Path("marked.list").read_text() != run(*command).stdout
     assert json.loads(run("evaluate", "marks.csv", "--json").stdout)["n"] == 3
 
 
@@ -139,6 +140,12 @@ def test_a_half_done_filter_destination_is_finished(name, options, is_scored_aga
     tables = [pd.read_parquet(f"{folder}/c.parquet") for folder in (name, f"{name}-whole")]
     assert tables[0].equals(tables[1])  # Its bytes name the version of Arrow.
     assert found | {"c.parquet": b""} == expected | {"c.parquet": b""}
+
+
+def test_a_filter_destination_of_the_old_default_is_not_mixed_with_new_scores():
+    Path("clean/blurred").mkdir(exist_ok=True)  # as if the old model had kept this one
+    Path("clean/blurred/coffee.jpg").write_bytes(Path("photos/blurred/coffee.jpg").read_bytes())
+    assert "other scores" in run("filter", "finished", "--to", "clean", status=2).stderr
 
 
 def test_a_quarantine_is_undone():

@@ -14,7 +14,8 @@ from gpu_blur.errors import StoreError
 from gpu_blur.review.pictures import load_pictures
 from gpu_blur.sources.containers import container_for, table, tar_links
 from gpu_blur.sources.containers import zip as zip_source
-from gpu_blur.sources.containers.base import DamagedError, MemberFilter
+from gpu_blur.sources.containers.base import DamagedError
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.reading import read_shard
 from gpu_blur.storage import file_objects
 from gpu_blur.training.labels import image_labels, read_labels

@@ -39,7 +39,7 @@ def clean(path, tmp_path, image_key=None):
     copy, lost = copied(path, tmp_path / "copy", lambda data: data != BLURRED, image_key)
     assert not lost
     if copy.suffix == ".arrow":
-        return datasets.load_from_disk(copy.parent).to_dict()
+        return datasets.Dataset.from_file(str(copy)).to_dict()
     return datasets.Dataset.from_parquet(str(copy), cache_dir=str(tmp_path / "cache")).to_dict()
 
 

@@ -117,7 +117,7 @@ def test_filter_makes_three_requests_per_image(minio, bucket, proxy, tmp_path):
     proxy.requests.clear()
     write_destination(tmp_path / "out", f"{bucket}/clean", CopyWriter())
     methods = Counter(method for method, path in proxy.requests if ".jpg" in path)
-    assert methods == {"HEAD": 10, "GET": 10, "PUT": 10}
+    assert methods == {"HEAD": 10 + 1, "GET": 10, "PUT": 10}  # one to see that the set is there
 
 
 def test_a_directory_bucket_which_lists_in_no_order(minio, bucket, monkeypatch):

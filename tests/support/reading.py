@@ -6,7 +6,7 @@ from collections import Counter
 from gpu_blur import storage
 from gpu_blur.destinations.writer import Destination
 from gpu_blur.sources.containers import container_for
-from gpu_blur.sources.containers.base import MemberFilter
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.reading import read_shard
 from gpu_blur.sources.shard import Shard
 from gpu_blur.status import Rejected
@@ -46,7 +46,8 @@ def contents(path, slices=1, image_key=None):
 def copied(path, folder, is_kept, image_key=None):
     """Copy a container, keeping the images whose bytes pass `is_kept`. Return it and the losses."""
     rows = [(name, is_kept(data)) for name, data in read(path, 1, image_key)[0] if name]
-    kept = MemberFilter(rows, keeps_imageless=True)
+    has_file_names = container_for(str(path)).has_file_names
+    kept = MemberFilter(rows, keeps_imageless=True, has_file_names=has_file_names)
     destination = Destination(str(folder), str(path.parent), "", is_resumed=False)
     lost = container_for(str(path)).copy(storage.entry_of(str(path)), kept, destination.create)
     return folder / path.name, lost + kept.unscored

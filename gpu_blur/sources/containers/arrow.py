@@ -3,11 +3,9 @@
 import posixpath
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
-from gpu_blur import storage
-from gpu_blur.sources.containers.base import CreateCopy, MemberFilter, Members
+from gpu_blur.sources.containers.base import Members
 from gpu_blur.sources.containers.table import TableContainer
 from gpu_blur.sources.containers.table_reader import TableFile
 from gpu_blur.sources.shard import Shard, ShardSizes
@@ -72,11 +70,11 @@ class ArrowFile(TableFile):
         batch.validate(full=True)  # Arrow trusts offsets, and a wrong one would crash it.
         yield batch
 
-    def writer(self, out: IO[bytes]) -> Any:
-        """Return a writer for this schema, of a stream or a file as this is."""
+    def writer(self, out: IO[bytes], schema: Any) -> Any:
+        """Return a writer of a stream or a file as this is."""
         import pyarrow as pa
 
-        return (pa.ipc.new_stream if self._is_stream else pa.ipc.new_file)(out, self.schema)
+        return (pa.ipc.new_stream if self._is_stream else pa.ipc.new_file)(out, schema)
 
 
 def _bytes_of(file: IO[bytes], message: _Message) -> bytes:
@@ -152,15 +150,6 @@ class ArrowContainer(TableContainer):
         if not _is_cache(shard.entries[0].path):
             yield from super().members(shard)
 
-    def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
-        """Copy the kept rows, and the files that `load_from_disk` needs beside them."""
-        for path in _index_files(entry.path):
-            data = storage.read_file(path)
-            # The list of splits has no place in the copy if only one split was scored.
-            with suppress(ValueError), create(path) as file:
-                file.write(data)
-        return super().copy(entry, kept, create)
-
     def label_if_empty(self, path: str) -> str:
         """Return the label under which the file is counted if it has no row."""
         return "cache-*.arrow" if _is_cache(path) else super().label_if_empty(path)
@@ -168,14 +157,6 @@ class ArrowContainer(TableContainer):
     def slice_count(self, entry: Entry, sizes: ShardSizes) -> int:
         """Say how many tasks share the file."""
         return 1 if _is_cache(entry.path) else super().slice_count(entry, sizes)
-
-
-def _index_files(path: str) -> Iterator[str]:
-    if path == storage.without_query(path):  # A signed web address gives no right to look around.
-        folder = posixpath.dirname(path)
-        splits = f"{posixpath.dirname(folder)}/dataset_dict.json"
-        own = [f"{folder}/state.json", f"{folder}/dataset_info.json"]
-        yield from filter(storage.is_file, [*own, splits])
 
 
 def _is_cache(path: str) -> bool:

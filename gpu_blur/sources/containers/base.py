@@ -1,14 +1,13 @@
 """The interface of a container."""
 
+import json
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from gpu_blur.errors import GpuBlurError
-from gpu_blur.sources import names
-from gpu_blur.sources.companions import can_be_sidecar, sample_key, stems_of
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.shard import Content, Shard, ShardSizes
 from gpu_blur.status import describe
 from gpu_blur.storage import Entry, is_remote
@@ -52,42 +51,12 @@ def parsing() -> Iterator[None]:
         raise DamagedError(describe(error)) from error
 
 
-class MemberFilter:
-    """Says which members a copy keeps. An image follows its verdict, and any other its sample."""
-
-    def __init__(self, images: Iterable[tuple[str, bool]], *, keeps_imageless: bool) -> None:
-        self.keeps_imageless = keeps_imageless
-        self.images: dict[str, deque[bool]] = {}  # A tar can hold one name twice.
-        self.samples: dict[str, bool] = {}  # by the names, stems and keys of the images
-        self.unscored: list[str] = []  # images that were left out because they have no row
-        self._dropped: set[str] = set()
-        for name, is_kept in images:
-            self.images.setdefault(name, deque()).append(is_kept)
-            if not is_kept:
-                self._dropped.add(name)
-            for stem in (name, name.rpartition(".")[0] or name, sample_key(name)):
-                self.samples[stem] = is_kept or self.samples.get(stem, False)
-
-    def keeps(self, name: str) -> bool:
-        """Decide on the next member of this name. Call it once per member, in order."""
-        if own := self.images.get(name):
-            return own.popleft()
-        if (is_kept := self._follows_sample(name)) is not None:
-            return is_kept
-        if names.is_image_name(name):
-            self.unscored.append(name)
-            return False
-        return self.keeps_imageless
-
-    def keeps_every(self, name: str) -> bool:
-        """Tell whether all members of this name are kept, wherever they are."""
-        if (is_kept := self._follows_sample(name)) is not None:
-            return is_kept and name not in self._dropped
-        return self.keeps_imageless and not names.is_image_name(name)
-
-    def _follows_sample(self, name: str) -> bool | None:
-        stems = stems_of(name) if can_be_sidecar(name) else ()
-        return next((self.samples[stem] for stem in stems if stem in self.samples), None)
+def json_fields(content: object) -> dict[str, Any]:
+    """Return the fields of a JSON object. Anything else has none."""
+    try:
+        return {**json.loads(content)} if isinstance(content, bytes) else {}
+    except (ValueError, TypeError, RecursionError):
+        return {}
 
 
 class Container(ABC):
@@ -95,6 +64,7 @@ class Container(ABC):
 
     name: str
     endings: tuple[str, ...]  # in lower case
+    has_file_names = True  # Its members are named as files are, and not by row.
     least_remote_slice_bytes = 2**25  # On a remote store, finding a slice costs requests.
 
     @abstractmethod
@@ -108,6 +78,10 @@ class Container(ABC):
     @abstractmethod
     def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
         """Write a copy with only the kept members, and return those that could not be copied."""
+
+    def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield the user's own values: each row's number or JSON member's name, with its fields."""
+        return iter(())
 
     def holds_images(self, path: str) -> bool | None:
         """Tell a container from a table with the same ending. None means that it is damaged."""

@@ -5,6 +5,7 @@ from typing import IO, Any
 
 from gpu_blur import storage
 from gpu_blur.sources.containers.base import CreateCopy, DamagedError
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.containers.table import TableContainer
 from gpu_blur.sources.containers.table_copy import copy_rows
 from gpu_blur.sources.containers.table_images import image_fields
@@ -63,11 +64,11 @@ class ParquetFile(TableFile):
         size = min(max(size, 1), _BATCH_ROWS)
         yield from parquet.iter_batches(size, [group], columns, use_threads=False)
 
-    def writer(self, out: IO[bytes]) -> Any:
-        """Return a Parquet writer for this schema."""
+    def writer(self, out: IO[bytes], schema: Any) -> Any:
+        """Return a Parquet writer."""
         import pyarrow.parquet as pq
 
-        return pq.ParquetWriter(out, self.schema)
+        return pq.ParquetWriter(out, schema)
 
 
 def _bytes_outside_dictionary(chunk: Any) -> int:
@@ -111,16 +112,29 @@ class ParquetContainer(TableContainer):
         except DamagedError:
             return None
 
-    def copy_by_key(self, path: str, keys: set[str], create: CreateCopy) -> list[str]:
-        """Copy the rows of a table of metadata that have these keys, and return what was lost."""
-        # A column of integers has lost the zeros of "00042".
-        wanted = keys | {int(key) for key in keys if key.isdecimal() and len(key) < 20}
+    def copy_by_key(self, path: str, kept: MemberFilter, create: CreateCopy) -> list[str]:
+        """Copy a table of a tar's samples without the dropped ones, and return what was lost."""
         with TableReader(path, ParquetFile) as reader:
-            column = next((c for c in _KEY_COLUMNS if c in reader.table.schema.names), None)
-            if column is None:
+            if not (column := key_column(reader.table.schema.names)):
                 return ["it has no `key` column"]
 
-            def decide(batch: Any, _: range) -> list[bool]:
-                return [key in wanted for key in batch.column(column).to_pylist()]
+            def images(batch: Any, _: range) -> list[list[int]]:
+                return list(map(kept.catalog.with_key, batch.column(column).to_pylist()))
 
-            return copy_rows(reader, decide, create)
+            def decide(batch: Any, rows: range) -> list[bool]:
+                # A row with no sample is a failed download, which `annotate` keeps.
+                return [
+                    any(kept.is_kept[n] for n in own) or kept.adds_scores
+                    for own in images(batch, rows)
+                ]
+
+            def added(batch: Any, rows: range) -> dict[str, Any]:
+                own = images(batch, rows) if rows and kept.adds_scores else []
+                return kept.added_columns(own, as_lists=False)
+
+            return copy_rows(reader, decide, added, create)
+
+
+def key_column(columns: list[str]) -> str | None:
+    """Return the column that has a sample's key, in the table beside a tar."""
+    return next((name for name in _KEY_COLUMNS if name in columns), None)

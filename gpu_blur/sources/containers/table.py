@@ -1,6 +1,7 @@
 """What Parquet and Arrow files share as containers: images in the rows of a table."""
 
 from collections import deque
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -10,12 +11,12 @@ from gpu_blur.sources.containers.base import (
     Container,
     CreateCopy,
     DamagedError,
-    MemberFilter,
     Members,
     NamedFile,
     Skipped,
 )
 from gpu_blur.sources.containers.image_fields import ImageField, value_of
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.containers.table_copy import RowFilter, copy_rows
 from gpu_blur.sources.containers.table_images import (
     cells_of,
@@ -36,6 +37,7 @@ class TableContainer(Container):
     """A table with images in its rows. A member's name starts with its row number."""
 
     file_format: type[TableFile]
+    has_file_names = False
 
     def members(self, shard: Shard) -> Members:
         """Yield the images in this slice's share of the rows."""
@@ -60,7 +62,18 @@ class TableContainer(Container):
     def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
         """Copy the kept rows and images, with every column and the schema's metadata."""
         with TableReader(entry.path, self.file_format) as reader:
-            return copy_rows(reader, RowFilter(reader, image_fields(reader), kept), create)
+            rows = RowFilter(reader, image_fields(reader), kept)
+            return copy_rows(reader, rows, rows.added_columns, create)
+
+    def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield each row's values in those of `columns` that the table has."""
+        with suppress(DamagedError), TableReader(entry.path, self.file_format) as reader:
+            present = reader.table.schema.names
+            yield "", dict.fromkeys(present)  # so that a message can name the columns
+            reader.select(wanted := [name for name in columns if name in present])
+            for rows, batch in reader if wanted else ():
+                if not isinstance(batch, DamagedError):
+                    yield from zip(map(str, rows), batch.to_pylist(), strict=True)
 
 
 def _resumed(shard: Shard) -> "_Cursor | None":

@@ -8,8 +8,9 @@ from gpu_blur import storage
 from gpu_blur.concurrency import batched
 from gpu_blur.decode.limits import MAX_MEMBER_BYTES
 from gpu_blur.errors import StoreError
-from gpu_blur.sources.containers.base import CreateCopy, DamagedError, MemberFilter
+from gpu_blur.sources.containers.base import CreateCopy, DamagedError
 from gpu_blur.sources.containers.image_fields import ImageField, Position, is_list_type, value_of
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.containers.table_images import cells_of, find_file, member_name
 from gpu_blur.sources.containers.table_reader import TableReader
 from gpu_blur.status import Status
@@ -19,9 +20,11 @@ _REMOVED = object()
 
 # Per row of a batch: whether to keep it, or a batch of one row to write in its place.
 Decide = Callable[[Any, range], Sequence[Any]]
+# The columns to add to a batch, as Arrow arrays by name.
+Add = Callable[[Any, range], dict[str, Any]]
 
 
-def copy_rows(reader: TableReader, decide: Decide, create: CreateCopy) -> list[str]:
+def copy_rows(reader: TableReader, decide: Decide, add: Add, create: CreateCopy) -> list[str]:
     """Write a copy of a table with the rows that `decide` keeps, and return what was lost."""
     import pyarrow as pa
 
@@ -31,14 +34,32 @@ def copy_rows(reader: TableReader, decide: Decide, create: CreateCopy) -> list[s
         for rows, batch in reader:
             if isinstance(batch, DamagedError):
                 lost.append(f"rows {rows.start} to {rows.stop - 1} ({batch})")
-            elif pieces := list(_pieces(batch, decide(batch, rows))):
+                continue
+            batch = with_columns(batch, add(batch, rows))
+            if pieces := list(_pieces(batch, decide(batch, rows))):
                 yield pa.concat_batches(pieces)
 
     reader.select(None)
-    with create(reader.path) as out, reader, reader.table.writer(out) as writer:
+    schema = reader.table.schema
+    for name, values in add(None, range(0)).items():
+        index, field = schema.get_field_index(name), pa.field(name, values.type)
+        schema = schema.append(field) if index < 0 else schema.set(index, field)
+    with create(reader.path) as out, reader, reader.table.writer(out, schema) as writer:
         for group in batched(kept_batches(), 2**20, lambda batch: batch.nbytes, _GROUP_BYTES):
             writer.write_table(pa.Table.from_batches(group))
     return lost + ([f"a part ({reader.table.damage})"] if reader.table.damage else [])
+
+
+def with_columns(table: Any, columns: dict[str, Any]) -> Any:
+    """Return an Arrow table or batch with more columns. They replace any of the same name."""
+    for name, values in columns.items():
+        index = table.schema.get_field_index(name)
+        table = (
+            table.append_column(name, values)
+            if index < 0
+            else table.set_column(index, name, values)
+        )
+    return table
 
 
 def _pieces(batch: Any, decisions: Sequence[Any]) -> Iterator[Any]:
@@ -57,10 +78,7 @@ class RowFilter:
         self._path, self._fields, self._kept = reader.path, fields, kept
         self._names_fields = len(fields) > 1
         # The names in the results show which fields --image-key chose.
-        tails = {name.partition("/")[2] + "/" for name in kept.images}
-        self._scored = [
-            field for field in fields if any(tail.startswith(f"{field.name}/") for tail in tails)
-        ] or fields
+        self._scored = [field for field in fields if field.name in kept.fields] or fields
         # Another list may hold a caption or a box for each image, so positions must not change.
         self._keeps_positions = sum(_count_lists(each.type) for each in reader.table.schema) > 1
 
@@ -68,21 +86,43 @@ class RowFilter:
         """Decide on each row of a batch."""
         return [self._decide(batch, index, row) for index, row in enumerate(rows)]
 
+    def added_columns(self, batch: Any, rows: range) -> dict[str, Any]:
+        """Return the columns to add. A row that can hold several images gets lists."""
+        as_lists = len(self._scored) > 1 or any(field.is_list for field in self._scored)
+        if not self._kept.adds_scores:
+            return {}
+        named = self._kept.catalog.named
+        images = [
+            named(str(row))
+            or [n for *_, name in self._images(batch, index, row) for n in named(name)]
+            for index, row in enumerate(rows)
+        ]
+        return self._kept.added_columns(images, as_lists=as_lists)
+
+    def _images(
+        self, batch: Any, index: int, row: int
+    ) -> Iterator[tuple[ImageField, Position, str]]:
+        for field in self._scored:
+            for position, _ in cells_of(batch, index, field):
+                yield (
+                    field,
+                    position,
+                    member_name(row, field if self._names_fields else None, position),
+                )
+
     def _decide(self, batch: Any, index: int, row: int) -> Any:
         kept, changes = self._kept, dict[ImageField, dict[Position, Any]]()
-        if str(row) in kept.images:
+        if kept.catalog.named(str(row)):
             if not kept.keeps(str(row)):
                 return False
         else:
             decisions = []
-            for field in self._scored:
-                for position, _ in cells_of(batch, index, field):
-                    name = member_name(row, field if self._names_fields else None, position)
-                    if name not in kept.images:
-                        kept.unscored.append(name)
-                    decisions.append(name in kept.images and kept.keeps(name))
-                    if not decisions[-1]:
-                        changes.setdefault(field, {})[position] = _REMOVED
+            for field, position, name in self._images(batch, index, row):
+                if not (has_row := bool(kept.catalog.named(name))):
+                    kept.unscored.append(name)
+                decisions.append(has_row and kept.keeps(name))
+                if not decisions[-1]:
+                    changes.setdefault(field, {})[position] = _REMOVED
             if not (any(decisions) if decisions else kept.keeps_imageless):
                 return False
         for field in self._fields:

@@ -29,7 +29,7 @@ class TableFile(ABC):
         """Yield a group's record batches, the same ones every time. None means all columns."""
 
     @abstractmethod
-    def writer(self, out: IO[bytes]) -> Any:
+    def writer(self, out: IO[bytes], schema: Any) -> Any:
         """Return an Arrow writer for a file like this one."""
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, repeat
+from typing import Any
 
 from gpu_blur.errors import StoreError
 from gpu_blur.sources import names
@@ -14,10 +15,11 @@ from gpu_blur.sources.containers.base import (
     CreateCopy,
     DamagedError,
     Member,
-    MemberFilter,
     Members,
     Skipped,
+    json_fields,
 )
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.containers.tar_copy import copy_tar
 from gpu_blur.sources.containers.tar_format import STRUCTURE, Damage, TarMember, TarReader, open_tar
 from gpu_blur.sources.containers.tar_links import Links, open_with_links
@@ -61,6 +63,13 @@ class TarContainer(Container):
     def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
         """Copy the kept samples' headers and data as they are, compressed as they were."""
         return copy_tar(entry, kept, create)
+
+    def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield the fields of each JSON member."""
+        with open_with_links(entry) as (reader, links):
+            for member in reader:
+                if member.name.lower().endswith(".json"):
+                    yield member.name, json_fields(content_of(member, reader, links))
 
     def slice_count(self, entry: Entry, sizes: ShardSizes) -> int:
         """Say how many tasks share the tar: few, if each has to decompress all of it."""

@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import zlib
 from contextlib import nullcontext
 from itertools import groupby
 from posixpath import dirname, join, normpath
@@ -9,7 +10,8 @@ from typing import IO
 
 from gpu_blur import storage
 from gpu_blur.sources.companions import sample_key
-from gpu_blur.sources.containers.base import CreateCopy, MemberFilter
+from gpu_blur.sources.containers.base import CreateCopy
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.containers.parquet import ParquetContainer
 from gpu_blur.sources.containers.streams import Stream, copy_stream
 from gpu_blur.sources.containers.tar_format import (
@@ -29,6 +31,7 @@ from gpu_blur.status import Rejected
 from gpu_blur.storage import Entry
 
 _RECORD_BYTES = 20 * BLOCK
+_NAME_SLOTS = 2**22
 
 
 def copy_tar(entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
@@ -48,7 +51,8 @@ class _Copier:
         self._reader, self._links, self._kept = reader, links, kept
         self._prefix, self._depth = prefix, depth
         self._lost: list[str] = []
-        self._dropped: set[str] = set()  # names that a hard link can no longer lead to
+        # By a hash of the name, so that memory is fixed. A clash only turns a link into a file.
+        self._is_written = bytearray(b"\1") * _NAME_SLOTS
 
     def write(self, file: IO[bytes]) -> list[str]:
         """Write the copy, and return what was lost."""
@@ -76,15 +80,35 @@ class _Copier:
         try:
             if is_tar(member) and self._write_inner_tar(member, out):
                 pass
-            elif member.kind in STRUCTURE or self._kept.keeps(name):
-                if member.kind in LINKS and not self._can_stay_link(member):
-                    self._write_as_file(member, out)
-                else:
-                    _write(member.headers, self._reader.data_of(member), member.size, out)
+            elif member.kind in STRUCTURE:
+                _write(member.headers, self._reader.data_of(member), member.size, out)
+            elif self._kept.keeps(name):
+                self._write_kept(member, out)
+                for added, data in self._kept.added_after(name):
+                    headers = _file_headers(member, len(data), added.removeprefix(self._prefix))
+                    _write(headers, io.BytesIO(data), len(data), out)
         except Rejected as rejection:
             self._lost.append(f"{name} ({rejection})")
-        is_written = out.tell() > start
-        (self._dropped.discard if is_written else self._dropped.add)(normpath(member.name))
+        self._is_written[_slot(member.name)] &= out.tell() > start
+
+    def _write_kept(self, member: TarMember, out: IO[bytes]) -> None:
+        data = self._reader.data_of(member)
+        if member.kind in LINKS and not self._can_stay_link(member):
+            self._write_as_file(member, out)
+        elif member.kind not in LINKS + SPARSE and (
+            edit := self._kept.editor(self._prefix + member.name)
+        ):
+            with temporary_file() as old, temporary_file() as new:
+                copy_stream(data, old)
+                if old.tell() == member.size and edit(old, new):
+                    size = new.tell()
+                    new.seek(0)
+                    _write(_file_headers(member, size), new, size, out)
+                else:
+                    old.seek(0)
+                    _write(member.headers, old, member.size, out)
+        else:
+            _write(member.headers, data, member.size, out)
 
     def _write_inner_tar(self, member: TarMember, out: IO[bytes]) -> bool:
         """Write a filtered copy of a tar inside this one. Return False if it cannot be opened."""
@@ -103,7 +127,7 @@ class _Copier:
     def _can_stay_link(self, link: TarMember) -> bool:
         """Tell whether a link leads to the same in the copy."""
         if link.kind == HARD_LINK:
-            return normpath(link.link) not in self._dropped
+            return bool(self._is_written[_slot(link.link)])
         if not (target := self._links.target_of(link)):
             return True
         named = normpath(join(dirname(link.name), link.link))
@@ -120,6 +144,10 @@ class _Copier:
         _write(_file_headers(link, size), data, size, out)
 
 
+def _slot(name: str) -> int:
+    return zlib.crc32(normpath(name).encode()) % _NAME_SLOTS
+
+
 def _write(headers: bytes, data: Stream, size: int, out: IO[bytes]) -> None:
     """Write one member. Raise EOFError if its data is truncated."""
     end = out.tell() + len(headers) + size
@@ -130,26 +158,31 @@ def _write(headers: bytes, data: Stream, size: int, out: IO[bytes]) -> None:
     out.write(bytes(-size % BLOCK))
 
 
-def _file_headers(member: TarMember, size: int) -> bytes:
-    """Return headers for an ordinary file with a member's name, owner and time."""
+def _file_headers(member: TarMember, size: int, name: str | None = None) -> bytes:
+    """Return headers for an ordinary file with a member's owner, time and by default name."""
     try:
         info = tarfile.TarInfo.frombuf(member.header, "utf-8", "surrogateescape")
     except tarfile.HeaderError:  # It checks fields that the reader has no use for.
         info = tarfile.TarInfo()
     if member.kind == SYMBOLIC_LINK:
         info.mode = 0o644  # A link's own mode lets everyone write.
-    info.name = member.raw_name.decode(errors="surrogateescape")
+    info.name = name or member.raw_name.decode(errors="surrogateescape")
     info.type, info.size, info.linkname = FILE, size, ""
     return info.tobuf(tarfile.PAX_FORMAT, "utf-8")
 
 
-def _copy_metadata(path: str, kept: MemberFilter, create: CreateCopy) -> list[str]:
-    """Copy the kept rows of img2dataset's 00000.parquet, which describes 00000.tar's samples."""
-    table, parquet = path[: path.lower().rfind(".t")] + ".parquet", ParquetContainer()
+def companion_table(path: str) -> str | None:
+    """Return img2dataset's 00000.parquet, which describes 00000.tar's samples, if there is one."""
+    table = path[: path.lower().rfind(".t")] + ".parquet"
     # A signed web address gives no right to look beside it.
-    if path != storage.without_query(path) or parquet.holds_images(table) is not False:
+    is_there = (
+        path == storage.without_query(path) and ParquetContainer().holds_images(table) is False
+    )
+    return table if is_there else None
+
+
+def _copy_metadata(path: str, kept: MemberFilter, create: CreateCopy) -> list[str]:
+    if not (table := companion_table(path)):
         return []
-    keys = {key for key, is_kept in kept.samples.items() if is_kept}
-    keys |= {key.rpartition("/")[2] for key in keys}
-    lost = parquet.copy_by_key(table, keys, create)
+    lost = ParquetContainer().copy_by_key(table, kept, create)
     return [f"its metadata, {table}: {problem}" for problem in lost]

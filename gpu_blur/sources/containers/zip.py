@@ -1,9 +1,11 @@
 """Images in zips."""
 
 import copy
+import io
 import zipfile
+from collections.abc import Iterator
 from functools import lru_cache, partial
-from typing import IO
+from typing import IO, Any
 
 from gpu_blur import storage
 from gpu_blur.decode.limits import MAX_MEMBER_BYTES, too_many_bytes
@@ -14,10 +16,11 @@ from gpu_blur.sources.containers.base import (
     Container,
     CreateCopy,
     DamagedError,
-    MemberFilter,
     Members,
     Skipped,
+    json_fields,
 )
+from gpu_blur.sources.containers.member_filter import MemberFilter
 from gpu_blur.sources.shard import Shard
 from gpu_blur.status import Rejected, Status
 from gpu_blur.storage import Entry
@@ -59,11 +62,23 @@ class ZipContainer(Container):
             for member in members:
                 if member.filename.endswith("/") or kept.keeps(member.filename):
                     content = _content(file, member)
-                    if isinstance(content, bytes):
-                        target.writestr(_for_copy(member), content)
-                    else:
+                    if not isinstance(content, bytes):
                         lost.append(f"{member.filename} ({content})")
+                        continue
+                    edit, edited = kept.editor(member.filename), io.BytesIO()
+                    if edit and edit(io.BytesIO(content), edited):
+                        content = edited.getvalue()
+                    target.writestr(_for_copy(member), content)
+            for name, content in kept.added_at_end():
+                target.writestr(name, content, zipfile.ZIP_DEFLATED)
         return lost
+
+    def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield the fields of each JSON member."""
+        with storage.open_file(entry.path, size=entry.size) as file:
+            for member in _directory(entry)[0]:
+                if member.filename.lower().endswith(".json"):
+                    yield member.filename, json_fields(_content(file, member))
 
 
 class _LegacyInfo(zipfile.ZipInfo):

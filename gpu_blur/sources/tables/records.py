@@ -20,6 +20,10 @@ _LEADING_RECORDS = 1000
 Records = Iterator[tuple[int, dict[str, Any]]]
 
 
+class _Row(list[str]):
+    record: dict[str, Any]  # the values with their types
+
+
 def read_parquet(path: str, file: IO[bytes], folder: str | None, column: str | None) -> Table:
     """Read the columns of a Parquet file that hold neither bytes nor structs."""
     import pyarrow as pa
@@ -88,4 +92,6 @@ def _rows(records: Records, fields: list[str], path_field: str) -> Rows:
         paths: Iterable[Any] = value or [None] if isinstance(value, list) else [value]
         for path in paths:
             cells = map({**record, path_field: path}.get, fields)
-            yield number, ["" if cell is None else str(cell) for cell in cells]
+            row = _Row("" if cell is None else str(cell) for cell in cells)
+            row.record = record
+            yield number, row

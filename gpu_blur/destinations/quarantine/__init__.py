@@ -1,0 +1,1 @@
+"""Moves blurred photos out of an archive, and back. Nothing is lost or overwritten."""
