@@ -6,10 +6,8 @@ A bomb must end within 5 s and 1 GB, and ten times the input may cost at most tw
 import bz2
 import gzip
 import io
-import os
 import random
 import struct
-import subprocess
 import tarfile
 import zipfile
 import zlib
@@ -19,7 +17,6 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,9 +25,9 @@ import tifffile
 from inflate64 import Deflater
 from PIL import Image
 
-from bench import runner
+from bench import runner, timing
 from bench.tables import NamedTables, Row, measured
-from bench.timing import GPU_BLUR
+from bench.timing import Cost
 from gpu_blur.benchmark.measurement import scratch_folder
 from gpu_blur.results.stored import StoredResults
 
@@ -39,22 +36,9 @@ MOST_SECONDS, MOST_MB, MOST_GROWTH = 5, 1000, 12
 _ZEROS = bytes(16 * MIB)
 
 
-class Cost(NamedTuple):
-    """What one run of `gpu-blur score` used. Memory is the peak of its largest process."""
-
-    cpu_seconds: float
-    mb: float
-
-
 def cost_of(source: object, out: Path, *options: str) -> Cost:
-    """Run `gpu-blur score`, and return what the kernel counted for it and its children."""
-    command = [*GPU_BLUR, "score", str(source), "-o", str(out), "--device=cpu", *options]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE)
-    messages = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{source} failed: {messages.decode()[-2000:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    """Run `gpu-blur score` on the CPU."""
+    return timing.cost_of("score", source, "-o", out, "--device=cpu", *options)
 
 
 @cache

@@ -70,6 +70,29 @@ def timed(*command: object, **popen_options: Any) -> Run:
     return Run(seconds, peaks["driver"], peaks["worker"], text)
 
 
+class Cost(NamedTuple):
+    """What one command used. Memory is the exact peak of its largest process."""
+
+    cpu_seconds: float
+    mb: float
+    seconds: float
+
+
+# A child's peak starts from its parent's size, so a small process stands between.
+_MEASURE = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, file=sys.stderr)
+sys.exit(bool(status))
+"""
+
+
+def cost_of(*arguments: object) -> Cost:
+    """Run `gpu-blur`, and return what the kernel counted for it and its children."""
+    run = timed(sys.executable, "-S", "-c", _MEASURE, *GPU_BLUR, *arguments)
+    return Cost(*map(float, run.messages.split()[-2:]), run.seconds)
+
+
 def _peak_mb(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1000
