@@ -78,7 +78,7 @@ def measure(options: Namespace) -> NamedTables:
     large = round(100_000 * options.scale)
     sets = [("COCO", coco, large)]
     for name, per_tar in {"Tars of 10,000": 10_000, "One tar": 2**31}.items():
-        sets += [(name, partial(tars, per_tar=per_tar), n) for n in (large // 2, 5 * large)]
+        sets += [(name, partial(tars, per_tar=per_tar), n) for n in (large // 5, 2 * large)]
     table = []
     for name, write, count in sets:
         with scratch_folder() as scratch:

@@ -131,7 +131,7 @@ def _batches(file: Any, kind: str) -> Iterator[pa.RecordBatch]:
     from pyarrow import csv, json, parquet
 
     if kind == "parquet":
-        yield from parquet.ParquetFile(file).iter_batches()
+        yield from parquet.ParquetFile(file, pre_buffer=False).iter_batches(8192, use_threads=False)
     elif kind == "jsonl":
         known = json.ParseOptions(explicit_schema=SCHEMA, unexpected_field_behavior="ignore")
         yield from json.open_json(file, parse_options=known)
