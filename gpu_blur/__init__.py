@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpu_blur.results.export_command import export
     from gpu_blur.results.relocation import relocate
     from gpu_blur.review.report import write_report
+    from gpu_blur.review.server import serve_review
     from gpu_blur.scorer import Scorer
 
 _MODULES = {
@@ -32,6 +33,7 @@ _MODULES = {
     "tag": "destinations.tagging",
     "undo_tags": "destinations.tagging",
     "write_report": "review.report",
+    "serve_review": "review.server",
 }
 __all__ = [
     "DeviceError",
@@ -48,6 +50,7 @@ __all__ = [
     "quarantine",
     "relocate",
     "score",
+    "serve_review",
     "tag",
     "undo_quarantine",
     "undo_tags",

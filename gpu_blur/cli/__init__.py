@@ -31,6 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "status": results.status,
     "export": results.export,
     "relocate": results.relocate,
+    "review": review.review,
     "report": review.report,
     "explain": review.explain,
     "filter": data_sets.filter_images,

@@ -42,5 +42,6 @@ RunThreshold = Annotated[float | None, Option(metavar="P", help="By default, the
 Link = Annotated[str | None, Option(metavar="hard|symbolic", help="Link files, not copy them.")]
 Yes = Annotated[bool, Option("--yes", help="Do it. Without this, only the plan is shown.")]
 Marks = Annotated[
-    str | None, Option(metavar="CSV", help="Marks from the report; they override the scores.")
+    str | None,
+    Option(metavar="CSV", help="Marks that override the scores. By default, those of `review`."),
 ]

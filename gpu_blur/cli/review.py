@@ -1,11 +1,34 @@
-"""`gpu-blur report` and `explain`."""
+"""`gpu-blur review`, `report` and `explain`."""
 
+from contextlib import suppress
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from typer import Argument, Option
 
 from gpu_blur.cli import options
-from gpu_blur.cli.console import say
+from gpu_blur.cli.console import Stopped, say
+
+
+def review(
+    out: options.Results,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="By default, a free one.")] = 0,
+    marks: Annotated[
+        str | None, Option(metavar="CSV", help="Where marks are saved. By default, in OUT.")
+    ] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Look at every image in a browser, and mark it. Stop it with Ctrl-C."""
+    from gpu_blur.review.server import serve_review
+
+    def show(address: str) -> None:
+        print(address, flush=True)
+        own = urlsplit(address).port
+        say(f"From another computer, first run: ssh -L {own}:127.0.0.1:{own} THIS_HOST")
+        say("Marks are saved as you make them. Stop with Ctrl-C.")
+
+    with suppress(Stopped):
+        serve_review(out, port=port, marks=marks, browser=not no_browser, on_ready=show)
 
 
 def report(
@@ -17,12 +40,12 @@ def report(
         float, Option(min=0, help="How long to spend on reading pictures.")
     ] = 18,
 ) -> None:
-    """Write one offline page, to review the scores and choose a threshold by eye."""
+    """Write one offline page with a sample of the images, to share."""
     from gpu_blur.review.report import write_report
 
     if unfinished := write_report(out, page, picture_seconds).unfinished:
         say(f"The report is partial: {unfinished}")
-    say(f"Wrote {page}")
+    say(f"Wrote {page}. It shows a sample; `gpu-blur review` shows every image.")
 
 
 def explain(

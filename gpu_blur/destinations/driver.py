@@ -126,7 +126,7 @@ def _identity(results: StoredResults, selection: Selection, writer: Writer) -> s
         f"marks=None, blurred={selection.blurred}, drop_unjudged={selection.drop_unjudged})"
     )
     limit = [selection.size_limit()] if selection.max_blur_size else []
-    marks = selection.read_marks()
+    marks = {key: mark.is_blurred for key, mark in selection.read_marks(results).items()}
     return digest(version, results.threshold, settings, marks, writer.settings, *limit)
 
 

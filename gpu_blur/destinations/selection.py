@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from gpu_blur import storage
 from gpu_blur.columns import to_verdicts
-from gpu_blur.destinations.photos import BROKEN, Photos
+from gpu_blur.destinations.photos import BROKEN, Photos, with_states
 from gpu_blur.destinations.rows import ContainerRows, Row
 from gpu_blur.errors import UsageError
 from gpu_blur.results.schema import entries_of, with_threshold
 from gpu_blur.results.stored import StoredResults
+from gpu_blur.sources.changes import is_version
 from gpu_blur.sources.containers import container_for
-from gpu_blur.sources.label_tables import table_labels
+from gpu_blur.sources.label_tables import Label, table_labels
 from gpu_blur.sources.tables import read_table
 from gpu_blur.status import Verdict
 from gpu_blur.storage import Entry, PathLike
@@ -74,14 +75,16 @@ class Selection:
                 "give; score again with the default model, or with a newly trained multiscale one"
             )
 
-    def read_marks(self) -> dict[tuple[str, str | None], bool]:
-        """Return whether each marked (path, member) is blurred."""
-        labels = table_labels(read_table(storage.absolute(self.marks))) if self.marks else ()
-        return {key: label.is_blurred for key, label in labels}
+    def read_marks(self, results: StoredResults) -> dict[tuple[str, str | None], Label]:
+        """Return the mark of each (path, member). By default, those that `review` saved."""
+        path = storage.absolute(self.marks) if self.marks else results.marks_path
+        return dict(table_labels(read_table(path))) if self.marks or storage.is_file(path) else {}
 
     def rows(self, results: StoredResults, *, quietly: bool = False) -> Iterator[Row]:
         """Yield every row of the results. Unless `quietly`, warn of marks that match no row."""
-        marks, cut = self.read_marks(), self._cut(results)
+        marks, cut = self.read_marks(results), self._cut(results)
+        if marks and not self.marks and not quietly:
+            log.info(f"Using the {len(marks):,} marks that `gpu-blur review` saved.")
         used: set[tuple[str, str | None]] = set()
 
         def judged(only_files: bool) -> Iterator[Row]:
@@ -90,13 +93,14 @@ class Selection:
         yield from self._settled(judged)
         if len(used) < len(marks) and not quietly:
             log.warning(
-                f"{len(marks) - len(used):,} of the {len(marks):,} marks name no image of this run"
+                f"{len(marks) - len(used):,} of the {len(marks):,} marks name no image "
+                "of this run, or an earlier file of that name"
             )
 
     def _judged(
         self,
         results: StoredResults,
-        marks: dict[tuple[str, str | None], bool],
+        marks: dict[tuple[str, str | None], Label],
         used: set[tuple[str, str | None]],
         threshold: float | None,
         ties: int,
@@ -116,14 +120,18 @@ class Selection:
                     verdict, ties = verdict._replace(is_blurred=True), ties - 1
                 if limit and _is_over(verdict, *limit):
                     verdict = verdict._replace(is_blurred=True)
-                if is_marked := (path, member) in marks:
-                    verdict = verdict._replace(is_blurred=marks[path, member])
+                mark = marks.get((path, member))
+                if is_marked := bool(mark and is_version(mark.version, entry)):
+                    verdict = verdict._replace(is_blurred=marks[path, member].is_blurred)
                     used.add((path, member))
                 yield Row(entry, member, verdict, is_marked)
 
     def _settled(self, judged: Callable[[bool], Iterable[Row]]) -> Iterator[Row]:
         """Decide on each row together with the other files of its photo."""
-        files, number = Photos(row for row in judged(True) if not container_entry(row)), 0
+        files, number = (
+            Photos(with_states(row for row in judged(True) if not container_entry(row))),
+            0,
+        )
         for entry, own in groupby(judged(False), container_entry):
             container = entry and container_for(entry.path)
             if not entry or not container:
@@ -132,7 +140,7 @@ class Selection:
                     number += 1
             elif container.has_file_names:
                 rows = ContainerRows(entry, own)
-                members = Photos(rows, has_samples=True)
+                members = Photos(with_states(rows), has_samples=True)
                 for index, row in enumerate(rows):
                     yield self._decided(row, *members.verdict_for(row, index))
             else:
@@ -154,7 +162,7 @@ class Selection:
         if self.worst_percent is None:
             return self.threshold, 0
         counts = np.zeros(_SCORE_STEPS + 1, np.int64)
-        for row in Selection().rows(results):
+        for row in Selection().rows(results, quietly=True):
             if row.verdict.blur_score is not None and not row.is_mask:
                 counts[round(row.verdict.blur_score * _SCORE_STEPS)] += 1
         wanted = round(int(counts.sum()) * self.worst_percent / 100)

@@ -15,6 +15,7 @@ from gpu_blur.results import parts
 from gpu_blur.results.export import export_rows
 from gpu_blur.results.folder import ResultFolder
 from gpu_blur.results.lease import Lease
+from gpu_blur.results.marks import move_marks
 from gpu_blur.results.parts import Part
 from gpu_blur.results.schema import count_rows, entries_of, with_entries
 from gpu_blur.results.stored import StoredResults
@@ -53,6 +54,10 @@ def relocate(out: PathLike, old: PathLike, new: PathLike) -> Relocation:
         raise UsageError(
             f"the images are not in {move.new}: there is no {move.path_of(some[0].path)}"
         )
+    move_marks(
+        results.marks_path,
+        lambda path: move.path_of(path) if move.applies_to(Entry(path)) else path,
+    )
     if results.is_folder:
         with Lease(results.path) as lease:
             _relocate_folder(StoredResults(results.path), move, lease.owner)

@@ -70,6 +70,11 @@ class StoredResults:
             else f"{folder}/_gpu_blur_{own}.{name}"
         )
 
+    @property
+    def marks_path(self) -> str:
+        """Return where `review` saves its marks by default."""
+        return self.own_files("marks.csv")
+
     def require_finished(self) -> None:
         """Raise UnfinishedRunError unless the run is finished."""
         if self.unfinished:

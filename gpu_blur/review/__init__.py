@@ -1,1 +1,1 @@
-"""Shows scores to a person: the report, and one photo's sharpness map."""
+"""Shows scores to a person: the review page, the report, and one photo's sharpness map."""

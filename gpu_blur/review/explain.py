@@ -32,7 +32,8 @@ def explain(image: PathLike, out: str, scorer: Scorer) -> Verdict:
 
     photo = Image.fromarray(np.ascontiguousarray(decoded.pixels))
     overlay, _ = sharpness_map(photo)
-    shown = ImageOps.contain(photo, _BOX, Image.Resampling.LANCZOS).convert("RGBA")
+    shown = ImageOps.contain(photo, _BOX, Image.Resampling.LANCZOS)
+    shown = shown.convert("L").convert("RGBA")  # Orange would be lost on skin and wood.
     shown.alpha_composite(overlay.resize(shown.size, Image.Resampling.NEAREST))
     page = Image.new("RGB", (max(shown.width, 640), shown.height + _CAPTION), "#0f172a")
     page.paste(shown)

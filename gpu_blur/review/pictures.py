@@ -1,111 +1,81 @@
-"""The report's pictures, read from wherever the images lie."""
+"""Turns an image of any format into pictures that a browser shows."""
 
 import base64
 import io
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+import math
 
 import numpy as np
 from PIL import Image
 
-from gpu_blur import storage
-from gpu_blur.concurrency import threaded_map, usable_cores
 from gpu_blur.decode import DecodeOptions
 from gpu_blur.decode.inputs import decode_any
-from gpu_blur.errors import StoreError, UsageError
+from gpu_blur.features.layout import HALVE_FROM
+from gpu_blur.review.cards import Card
 from gpu_blur.review.sharpness_map import sharpness_map
-from gpu_blur.sources.changes import has_changed
-from gpu_blur.sources.reading import read_entries
-from gpu_blur.sources.shard import Content, ItemKey
+from gpu_blur.sources.shard import Content
 from gpu_blur.status import Rejected
-from gpu_blur.storage import Entry
 
 _PREVIEW, _CROP = 640, 320
 _PREVIEW_BYTES, _CROP_BYTES = 36_000, 16_000
-# Past about 100 Mpixel the crop is taken from a halved image, and the page says so.
+# Past about 100 Mpixel, an image is halved even for a view at 100%, and the page says so.
 _FULL_SIZE_UNDER = 9000
-
-Picture = dict[str, Any]
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, which a reader would take for a damaged container."""
+# By EXIF orientation. Pillow turns colour images several times faster than NumPy does.
+_UPRIGHT = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
 
 
-def load_pictures(
-    rows: list[tuple[Entry, dict[str, Any]]], image_key: str | None, seconds: float
-) -> list[Picture]:
-    """Return the pictures of those rows whose files are unchanged and can be read in time."""
-    deadline = time.monotonic() + seconds
-    by_file: dict[Entry, dict[str | None, dict[str, Any]]] = defaultdict(dict)
-    for entry, row in rows:
-        by_file[entry][row["member"]] = row
-
-    def read(entry: Entry) -> list[tuple[dict[str, Any], Content]]:
-        waiting, found = dict(by_file[entry]), []
-
-        def wanted(key: ItemKey) -> bool:
-            if not waiting or time.monotonic() > deadline:
-                raise _OutOfTime
-            return key.member in waiting
-
-        with suppress(_OutOfTime, UsageError, StoreError):
-            for key, content in (
-                [] if has_changed(entry) else read_entries([entry], wanted, image_key)
-            ):
-                if content is not None:
-                    found.append((waiting.pop(key.member), content))
-        return found
-
-    def contents() -> Iterator[tuple[dict[str, Any], Content]]:
-        for found in threaded_map(
-            read, by_file, 16 if any(storage.is_remote(e.path) for e in by_file) else 2
-        ):
-            yield from found
-
-    def draw(item: tuple[dict[str, Any], Content]) -> Picture | None:
-        return _picture(*item) if time.monotonic() < deadline + 3 else None
-
-    return [picture for picture in threaded_map(draw, contents(), usable_cores()) if picture]
+def fitted(content: Content, card: Card, box: tuple[int, int]) -> bytes:
+    """Return a JPEG that fits a box, and is never enlarged. Raise Rejected."""
+    width, height = card["width"] or 1, card["height"] or 1
+    scale = min(box[0] / width, box[1] / height, 1)
+    image = _decoded(content, min(2 * math.ceil(scale * min(width, height)), _FULL_SIZE_UNDER))
+    image.thumbnail(
+        box, Image.Resampling.LANCZOS if max(box) > _PREVIEW else Image.Resampling.BICUBIC, None
+    )
+    # At a lower quality, the JPEG's own softness would show.
+    return _encoded(image, "JPEG", quality=85 if max(box) <= _PREVIEW else 94)
 
 
-def _picture(row: dict[str, Any], content: Content) -> Picture | None:
-    decoded = decode_any(content, DecodeOptions(_FULL_SIZE_UNDER, colour=True))
-    if isinstance(decoded, Rejected):
-        return None
-    stored = Image.fromarray(np.ascontiguousarray(decoded.pixels))
+def map_of(content: Content) -> bytes:
+    """Return the sharpness map as a PNG. Raise Rejected."""
+    return _encoded(sharpness_map(_decoded(content, HALVE_FROM))[0], "PNG")
 
-    def upright(image: Image.Image) -> Image.Image:
-        return Image.fromarray(decoded._replace(pixels=np.asarray(image)).upright().copy())
 
-    overlay, centre = sharpness_map(stored)
-    side = min(_CROP, *stored.size)
+def embedded(content: Content, card: Card) -> Card:
+    """Return a report's pictures: a preview, the map, and the sharpest detail. Raise Rejected."""
+    image = _decoded(content, _FULL_SIZE_UNDER)
+    overlay, centre = sharpness_map(image)
+    side = min(_CROP, *image.size)
     left, top = (
         min(max(round(at * size - side / 2), 0), size - side)
-        for at, size in zip(centre, stored.size, strict=True)
+        for at, size in zip(centre, image.size, strict=True)
     )
-    crop = stored.crop((left, top, left + side, top + side))
-    scale = max(stored.size) / max(decoded.width, decoded.height)
-    stored.thumbnail((_PREVIEW, _PREVIEW), Image.Resampling.LANCZOS, reducing_gap=1.5)
+    crop, (width, height) = image.crop((left, top, left + side, top + side)), image.size
+    image.thumbnail((_PREVIEW, _PREVIEW), Image.Resampling.LANCZOS, reducing_gap=1.5)
     return {
-        "path": row["path"],
-        "member": row["member"],
-        "score": row["blur_score"],
-        "size": [row["width"], row["height"]],
-        "preview": _data_uri(upright(stored), "JPEG", _PREVIEW_BYTES),
-        "crop": _data_uri(upright(crop), "JPEG", _CROP_BYTES),
-        "cropScale": round(100 * scale),
-        "map": _data_uri(upright(overlay), "PNG", 2**20),
+        "preview": _data_uri(image, "JPEG", _PREVIEW_BYTES),
+        "crop": _data_uri(crop, "JPEG", _CROP_BYTES),
+        "cropBox": [left / width, top / height, side / width, side / height],
+        "cropScale": round(100 * width / card["width"]),
+        "map": _data_uri(overlay, "PNG", 2**20),
     }
+
+
+def _decoded(content: Content, halve_from: int) -> Image.Image:
+    decoded = decode_any(content, DecodeOptions(max(halve_from, 2), colour=True))
+    if isinstance(decoded, Rejected):
+        raise decoded
+    image = Image.fromarray(np.ascontiguousarray(decoded.pixels))
+    return image.transpose(_UPRIGHT[decoded.orientation]) if decoded.orientation > 1 else image
+
+
+def _encoded(image: Image.Image, kind: str, **options: object) -> bytes:
+    data = io.BytesIO()
+    image.save(data, kind, **options)
+    return data.getvalue()
 
 
 def _data_uri(image: Image.Image, kind: str, most_bytes: int) -> str:
     for quality in (88, 78, 65, 45, 25, 10):
-        data = io.BytesIO()
-        image.save(data, kind, quality=quality, optimize=True)
-        if data.tell() <= most_bytes:
+        if len(data := _encoded(image, kind, quality=quality, optimize=True)) <= most_bytes:
             break
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(data).decode()}"

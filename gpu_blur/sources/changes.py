@@ -57,6 +57,21 @@ def is_unchanged(scored: Entry, now: Entry) -> bool:
     return bool(scored.checksum) and scored.checksum == read_checksum(now)
 
 
+def version_of(entry: Entry) -> str:
+    """Return text that tells a scored file from a later one of the same name."""
+    return f"v{entry.size}_{entry.modified}_{entry.checksum}"
+
+
+def is_version(version: str | None, entry: Entry) -> bool:
+    """Tell whether a file is the one that `version_of` described. No version fits any file."""
+    if not version:
+        return True
+    size, modified, checksum = (*version.removeprefix("v").split("_"), "", "")[:3]
+    if checksum != "0" and entry.checksum:
+        return (size, checksum) == (str(entry.size), str(entry.checksum))
+    return (size, modified) == (str(entry.size), str(entry.modified))
+
+
 def has_changed(scored: Entry) -> bool:
     """Tell whether a file is gone or different. Raise StoreError if the store does not say."""
     now = storage.entry_of(scored.path)

@@ -12,8 +12,10 @@ from gpu_blur.errors import UsageError
 from gpu_blur.sources import names
 from gpu_blur.sources.containers import container_for
 from gpu_blur.sources.tables import FORMULA, Table, cell, read_table
+from gpu_blur.sources.tables.table import normalised
 from gpu_blur.status import DEFOCUS, MOTION
 
+MARK_COLUMNS = ("path", "member", "label", "scored_as")
 SHARP_WORDS = ("sharp", "clear", "unblurred", "undistorted", "focused", "focus", "crisp")
 BLURRED_WORDS = (
     "blurred", "blurry", "blur", "defocus", "defocused", "unfocused", "unsharp", "shaken", "motion",
@@ -40,6 +42,7 @@ class Label(NamedTuple):
     origin: str  # the folder, or the table and its value
     group: str | None = None
     kind: str | None = None  # of the blur, where the folder's name or the value says it
+    version: str | None = None  # of the file that was marked; see `changes.version_of`
 
 
 @lru_cache(maxsize=4096)
@@ -90,6 +93,7 @@ def table_labels(table: Table) -> Iterator[tuple[tuple[str, str | None], Label]]
     """Yield ((path, member), label) for each row that has a label."""
     column = table.column(_LABEL_HEADERS)
     member_column, group_column = table.column(["member"]), table.column(_GROUP_HEADERS)
+    version_column = table.column(normalised([MARK_COLUMNS[-1]]))
     rows = list(table.rows)
     if column is None:
         column = _column_of_labels(table, [row for _, row in rows])
@@ -109,7 +113,8 @@ def table_labels(table: Table) -> Iterator[tuple[tuple[str, str | None], Label]]
         origin = f"{table.name}: {value.lower()}"
         key = (path, cell(row, member_column) or None)
         group = cell(row, group_column).strip() or None
-        yield key, Label(is_blurred, origin, group, kind_from_name(value) if is_blurred else None)
+        kind, version = kind_from_name(value) if is_blurred else None, cell(row, version_column)
+        yield key, Label(is_blurred, origin, group, kind, version.strip() or None)
 
 
 def _column_of_labels(table: Table, rows: list[list[str]]) -> int:
@@ -134,7 +139,7 @@ def write_label_table(path: str, header: Sequence[str], rows: Iterable[Sequence[
     """Write a CSV table, in which a spreadsheet will run no cell as a formula."""
     text = io.StringIO()
     csv.writer(text).writerows([header, *([as_cell(cell) for cell in row] for row in rows)])
-    storage.write_file(path, text.getvalue().encode())
+    storage.write_file(path, text.getvalue().encode(errors="surrogateescape"))
 
 
 def as_cell(cell: object) -> object:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from gpu_blur import storage
 from gpu_blur.errors import UsageError
+from gpu_blur.sources.changes import is_version, read_checksum
 from gpu_blur.sources.containers import container_for
 from gpu_blur.sources.label_tables import (
     ACCEPTED_LABELS,
@@ -84,6 +85,7 @@ def read_labels(data: Iterable[PathLike]) -> Labels:
                 name = f"{member} in {image}" if member else image
                 raise UsageError(f"{path} labels {name} both sharp and blurred")
     entries = {path: storage.entry_of(path) for path in labels.from_tables}
+    _drop_stale_marks(labels.from_tables, entries)
     if others:
         listing = Listing(others)
         walked = {entry.path: entry for entry in listing}
@@ -97,6 +99,23 @@ def read_labels(data: Iterable[PathLike]) -> Labels:
     if not labels.entries:
         raise UsageError("the data holds no labelled image")
     return labels
+
+
+def _drop_stale_marks(marks: dict[str, dict[str | None, Label]], entries: dict[str, Entry]) -> None:
+    """A mark does not pass to another file of the same name."""
+    stale = 0
+    for path, entry in list(entries.items()):
+        if entry.problem or all(is_version(own.version, entry) for own in marks[path].values()):
+            continue
+        entry, before = entry._replace(checksum=read_checksum(entry)), len(marks[path])
+        marks[path] = {
+            key: own for key, own in marks[path].items() if is_version(own.version, entry)
+        }
+        stale += before - len(marks[path])
+        if not marks[path]:
+            del marks[path], entries[path]
+    if stale:
+        log.warning(f"skipped {stale:,} marks, whose files have changed since they were marked")
 
 
 def _folder_of_glob(pattern: str) -> str:

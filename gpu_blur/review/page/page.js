@@ -1,207 +1,152 @@
-"use strict";
-// Names reach the page only through textContent and attributes, never as markup.
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+// Ties the parts to the keyboard, the mouse and the address, which keeps the settings over a reload.
+const form = byId("query");
 const slider = byId("threshold");
-const viewer = byId("viewer");
-const BORDERLINE = 18;
-const BANDS = 5;
-const FOLDERS_AT_FIRST = 15;
-const MARK_KEYS = { s: "sharp", b: "blurred", u: undefined };
+const MANY = 1000; // marks at once, which are confirmed first
+let pending = Promise.resolve();
+let typing;
 
-const number = (value) => value.toLocaleString("en");
-const sum = (values) => values.reduce((a, b) => a + b, 0);
-const threshold = () => Number(slider.value);
-const above = (histogram) => sum(histogram.slice(Math.round(threshold() * 100) + 1));
-const nameOf = (picture) => picture.path + (picture.member === null ? "" : ` :: ${picture.member}`);
-const keyOf = (picture) => JSON.stringify([picture.path, picture.member]);
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+// In order, so that a mark never overtakes the step that chose its image.
+function later(action) {
+  pending = pending.then(action).catch(showError);
 }
 
-const storageKey = `gpu_blur marks ${data.out}`;
-let marks = new Map();
-try {
-  marks = new Map(JSON.parse(localStorage.getItem(storageKey)));
-} catch {
-  // Without storage, marks last until the page is closed.
-}
-const verdict = (picture) =>
-  marks.get(keyOf(picture)) ?? (picture.score > threshold() ? "blurred" : "sharp");
-
-let shown = [];
-let current = null;
-let showsAllFolders = false;
-
-for (const picture of data.pictures) {
-  const label = (picture.member ?? picture.path).split("/").pop();
-  picture.card = element(
-    "button",
-    { title: nameOf(picture) },
-    element("img", { src: picture.preview, alt: "" }),
-    element("p", {}, element("b", {}, picture.score.toFixed(3)), element("span", {}, label)),
-  );
-  picture.card.onclick = () => enlarge(picture);
-  picture.card.onfocus = () => (current = picture);
-  picture.card.onmousemove = () => picture.card.focus({ preventScroll: true });
+function narrow(changes = {}) {
+  for (const [name, value] of Object.entries(changes)) form.elements[name].value = value;
+  const query = { ...Object.fromEntries(new FormData(form)), threshold: state.threshold };
+  history.replaceState(null, "", `#${new URLSearchParams({ ...query, run: data.threshold })}`);
+  return openView(query).catch(showError);
 }
 
-const tallest = Math.log1p(Math.max(...data.histogram, 1));
-const bars = data.histogram.slice(1).map((count, bin) => {
-  const total = count + (bin ? 0 : data.histogram[0]);
-  const bar = element("div", { title: `${number(total)} up to ${(bin + 1) / 100}` });
-  bar.style.height = `${Math.min((100 * Math.log1p(total)) / tallest, 100)}%`;
-  return bar;
-});
+function narrowSoon() {
+  clearTimeout(typing);
+  typing = setTimeout(narrow, 120);
+}
 
-function layOutGalleries() {
-  const distance = (picture) => Math.abs(picture.score - threshold());
-  const byScore = (a, b) => a.score - b.score;
-  const nearest = [...data.pictures].sort((a, b) => distance(a) - distance(b));
-  shown = nearest.splice(0, BORDERLINE).sort(byScore);
-  byId("borderline").replaceChildren(...shown.map((picture) => picture.card));
-  byId("bands").replaceChildren();
-  for (let band = BANDS - 1; band >= 0; band--) {
-    const own = nearest.filter((p) => Math.min(Math.floor(p.score * BANDS), BANDS - 1) === band);
-    if (!own.length) continue;
-    shown.push(...own.sort(byScore).reverse());
-    const width = 100 / BANDS;
-    const total = sum(data.histogram.slice(band && band * width + 1, (band + 1) * width + 1));
-    const note = element("small", {}, `${number(own.length)} of ${number(total)}`);
-    byId("bands").append(
-      element("h2", {}, `Scores from ${band / BANDS} to ${(band + 1) / BANDS}`, note),
-      element("div", { className: "gallery" }, ...own.map((picture) => picture.card)),
-    );
+async function change(asked) {
+  const { moves, marks } = await source.change(asked, [...gallery.cards]);
+  Object.assign(state, { moves, marks });
+  byId("error").togglePopover(false);
+  showSummary();
+  showCards();
+  if (byId("viewer").open) showFacts();
+}
+
+function markInGallery(label) {
+  const { isAllSelected, view, total } = gallery;
+  const cards = gallery.selected.size ? [...gallery.selected] : [currentCard()].filter(Boolean);
+  if (isAllSelected ? total >= MANY && !confirm(`Change the marks of ${number(total)} images?`) : !cards.length) return;
+  selectAll(false);
+  return change(isAllSelected ? { view, label } : { ids: cards.map((card) => card.id), label });
+}
+
+function actionFor(key, shiftKey) {
+  if (key === "undo") return () => change({ undo: true });
+  if (byId("viewer").open) {
+    if (key in MARK_KEYS) return () => change({ ids: [viewer.card.id], label: MARK_KEYS[key] });
+    const pans = viewer.isZoomed && !isSample; // The arrows then scroll, as they do anywhere.
+    const step = { n: 1, p: -1, ...(pans ? {} : { arrowright: 1, arrowleft: -1 }) }[key];
+    const toggleMap = () => [(viewer.showsMap = !viewer.showsMap), showMap(), showFacts()];
+    return step ? () => stepViewer(step) : { z: () => zoom(), m: toggleMap, escape: closeViewer }[key];
   }
+  if (key in MARK_KEYS) return () => markInGallery(MARK_KEYS[key]);
+  if (key.startsWith("arrow")) return () => moveFocus(key, shiftKey);
+  const withCard = (action) => currentCard() && (() => currentCard() && action(currentCard()));
+  return {
+    enter: withCard(openViewer),
+    " ": withCard(toggle),
+    a: () => selectAll(!gallery.isAllSelected),
+    escape: () => selectAll(false),
+    "/": () => form.elements.name.focus(),
+  }[key];
 }
 
-function showFolders() {
-  const folders = data.folders
-    .map(([name, histogram]) => ({ name, total: sum(histogram), blurred: above(histogram) }))
-    .sort((a, b) => b.blurred / b.total - a.blurred / a.total || b.total - a.total);
-  const rows = folders.slice(0, showsAllFolders ? undefined : FOLDERS_AT_FIRST).map((folder) => {
-    const share = `${((100 * folder.blurred) / folder.total).toFixed(1)}%`;
-    const bar = element("div", { className: "bar" });
-    bar.style.width = share;
-    const cells = [number(folder.total), number(folder.blurred), share, bar];
-    const name = element("td", { className: "name" }, folder.name);
-    return element("tr", {}, name, ...cells.map((cell) => element("td", {}, cell)));
-  });
-  byId("folders").replaceChildren(...rows);
-  byId("all-folders").hidden = rows.length === folders.length;
+function setThreshold(value) {
+  state.threshold = data.thresholds.reduce((a, b) => (Math.abs(b - value) < Math.abs(a - value) ? b : a));
+  showSummary();
 }
 
-function showVerdicts() {
-  let blurred = above(data.histogram);
-  for (const picture of data.pictures) {
-    const mark = marks.get(keyOf(picture));
-    picture.card.className = `card ${verdict(picture)}`;
-    if (mark) picture.card.dataset.mark = mark;
-    else delete picture.card.dataset.mark;
-    blurred += (verdict(picture) === "blurred") - (picture.score > threshold());
+function onKey(event) {
+  const { target } = event;
+  const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
+  const key = isUndo ? "undo" : event.key.toLowerCase();
+  if (target.matches("select, input:not([type=checkbox], [type=range])")) {
+    if (key === "escape" || key === "enter") target.blur();
+    return;
   }
-  bars.forEach((bar, bin) => (bar.className = bin < Math.round(threshold() * 100) ? "sharp" : "blurred"));
-  byId("threshold-value").textContent = threshold().toFixed(2);
-  byId("blurred-count").textContent = number(blurred);
-  byId("sharp-count").textContent = number(sum(data.histogram) - blurred);
-  byId("command").textContent =
-    `${data.command} --threshold ${threshold()}` + (marks.size ? " --marks marks.csv" : "");
-  byId("download").disabled = !marks.size;
-  byId("download").textContent = marks.size ? `Download marks (${marks.size})` : "Download marks";
-}
-
-function enlarge(picture) {
-  current = picture;
-  byId("large").src = picture.preview;
-  byId("map").src = picture.map;
-  byId("crop").src = picture.crop;
-  byId("frame").style.setProperty("--aspect", picture.size[0] / picture.size[1]);
-  byId("viewer-score").textContent = `${picture.score.toFixed(3)} ${verdict(picture)}`;
-  byId("viewer-score").className = verdict(picture);
-  byId("viewer-size").textContent = `${picture.size.join(" × ")} px`;
-  byId("viewer-name").textContent = nameOf(picture);
-  byId("crop-note").textContent = `The sharpest detail, at ${picture.cropScale}%`;
-  for (const button of viewer.querySelectorAll("[data-key=s], [data-key=b]")) {
-    button.ariaPressed = marks.get(keyOf(picture)) === MARK_KEYS[button.dataset.key];
+  const step = target === slider && { arrowleft: -1, arrowdown: -1, arrowright: 1, arrowup: 1 }[key];
+  if (step) {
+    setThreshold(data.thresholds[data.thresholds.indexOf(state.threshold) + step] ?? state.threshold);
+    narrowSoon();
+    return event.preventDefault();
   }
-  if (!viewer.open) viewer.showModal();
+  const pressesControl = target.matches("button, summary") && (key === "enter" || key === " ");
+  if (pressesControl || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
+  const action = actionFor(key, event.shiftKey);
+  if (!action) return;
+  event.preventDefault();
+  later(action);
 }
 
-function mark(picture, label) {
-  if (label) marks.set(keyOf(picture), label);
-  else marks.delete(keyOf(picture));
-  try {
-    localStorage.setItem(storageKey, JSON.stringify([...marks]));
-  } catch {
-    // as above
+function listen() {
+  document.onkeydown = onKey;
+  document.onmousemove = (event) => {
+    // A browser also reports a move when the page scrolls under a mouse that rests.
+    if (event.screenX !== listen.x || event.screenY !== listen.y) pointer = { x: event.clientX, y: event.clientY };
+    Object.assign(listen, { x: event.screenX, y: event.screenY });
+  };
+  document.documentElement.onmouseleave = () => (pointer = null);
+  byId("gallery").addEventListener("focusin", () => (pointer = null));
+  for (const button of document.querySelectorAll("[data-key]")) {
+    button.onmousedown = (event) => event.preventDefault(); // The focus stays on the image.
+    button.onclick = () => later(actionFor(button.dataset.key));
   }
-  showVerdicts();
+  byId("frame").onclick = (event) => {
+    const box = byId("frame").getBoundingClientRect();
+    zoom([(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height]);
+  };
+  slider.oninput = () => [setThreshold(Number(slider.value)), narrowSoon()];
+  form.onsubmit = (event) => event.preventDefault();
+  form.oninput = ({ target }) => {
+    if (target.name === "status" && !["", "ok"].includes(target.value)) form.elements.verdict.value = "";
+    if (target.matches("select")) narrow();
+    else narrowSoon();
+  };
+  byId("commands").oninput = showCommands;
+  for (const button of byId("commands").querySelectorAll("button")) {
+    button.onclick = () => {
+      getSelection().selectAllChildren(button.previousSibling);
+      navigator.clipboard?.writeText(button.previousSibling.textContent);
+    };
+  }
+  byId("download").onclick = () => source.download();
+  byId("by-folder").ontoggle = showFolders;
+  byId("all-folders").onclick = () => [(showsAllFolders = true), showFolders()];
+  onscroll = loadIfNearEnd;
+  onresize = () => byId("viewer").open && showPicture();
+  onfocus = onstorage = () => later(() => change({})); // Another tab may have made marks.
 }
 
-function act(key) {
-  const step = { arrowleft: -1, arrowright: 1 }[key];
-  if (key === "escape") viewer.close();
-  else if (key === "m") byId("show-map").click();
-  else if (current && key in MARK_KEYS) mark(current, MARK_KEYS[key]);
-  else if (current && step) current = shown[shown.indexOf(current) + step] ?? current;
-  else return false;
-  if (viewer.open) enlarge(current);
-  else current?.card.focus({ preventScroll: !step });
-  return true;
+async function start() {
+  const option = (text) => element("option", {}, text);
+  const settings = new URLSearchParams(location.hash.slice(1));
+  const stem = data.out.replace(/\.(csv|jsonl|parquet)$/, "");
+  byId("out").textContent = data.out;
+  byId("filter-to").value = `${stem}-clean`;
+  byId("quarantine-to").value = stem.includes("://") ? "blurry" : `${stem}-blurry`;
+  byId("commands").open = innerWidth >= 700;
+  byId("folder-names").append(...data.folders.map(([name]) => option(name)));
+  form.elements.status.append(...(isSample ? [] : "blank too_small too_large unreadable missing failed".split(" ").map(option)));
+  if (data.folderCount > data.folders.length) byId("folder-note").textContent = `the ${number(data.folders.length)} largest of ${number(data.folderCount)}`;
+  warn("unfinished", data.unfinished && `These figures are partial: ${data.unfinished}`);
+  drawHistogram();
+  showCauses();
+  listen();
+  for (const field of form.elements) field.value = settings.get(field.name) ?? field.value;
+  const isSameRun = settings.get("run") === String(data.threshold);
+  setThreshold(isSameRun ? Number(settings.get("threshold")) : data.threshold);
+  await change({});
+  const hasNoneBlurred = !settings.size && !countsOf(data.histogram, state.moves).blurred;
+  await narrow(hasNoneBlurred ? { verdict: "" } : {});
 }
 
-function downloadMarks() {
-  // The apostrophe keeps a spreadsheet from running a name; gpu-blur takes it off again.
-  const cell = (text) => `"${(text ?? "").replace(/^(?='*[=+\-@\t\r])/, "'").replaceAll('"', '""')}"`;
-  const rows = [...marks].map(([key, label]) => [...JSON.parse(key), label].map(cell).join(","));
-  const file = new Blob([["path,member,label", ...rows, ""].join("\r\n")], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "marks.csv" }).click();
-}
-
-function warn(id, text) {
-  Object.assign(byId(id), { textContent: text, hidden: false });
-}
-
-document.onkeydown = (event) => {
-  const movesSlider = event.target === slider && event.key.startsWith("Arrow");
-  if (event.ctrlKey || event.metaKey || event.altKey || movesSlider) return;
-  if (act(event.key.toLowerCase())) event.preventDefault();
-};
-for (const button of viewer.querySelectorAll("[data-key]")) button.onclick = () => act(button.dataset.key);
-byId("show-map").onchange = (event) => (byId("map").hidden = !event.target.checked);
-byId("download").onclick = downloadMarks;
-byId("copy").onclick = () => {
-  getSelection().selectAllChildren(byId("command"));
-  navigator.clipboard?.writeText(byId("command").textContent);
-};
-byId("all-folders").onclick = () => {
-  showsAllFolders = true;
-  showFolders();
-};
-slider.oninput = () => {
-  layOutGalleries();
-  showVerdicts();
-  showFolders();
-};
-
-byId("out").textContent = data.out;
-byId("unjudged-count").textContent = number(data.unjudged);
-byId("histogram").append(...bars);
-byId("failures").hidden = !data.causes.length;
-for (const cause of data.causes) {
-  const examples = cause.examples.map((name) => element("div", { className: "muted name" }, name));
-  const cells = [[cause.error, ...examples], [cause.status], [number(cause.images)]];
-  byId("causes").append(element("tr", {}, ...cells.map((parts) => element("td", {}, ...parts))));
-}
-if (data.folderCount > data.folders.length) {
-  byId("folder-note").textContent = `the ${number(data.folders.length)} largest of ${number(data.folderCount)}`;
-}
-if (data.unfinished) warn("unfinished", `These figures are partial: ${data.unfinished}`);
-if (data.picturesMissing) {
-  warn("missing", `${data.picturesMissing} sampled pictures are not shown: they changed since scoring, or could not be read within --picture-seconds.`);
-}
-slider.value = data.threshold;
-slider.oninput();
+later(start);

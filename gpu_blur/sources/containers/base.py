@@ -30,6 +30,8 @@ Member = tuple[str, Callable[[], Content]]
 Members = Generator[Member | Skipped | NamedFile, None, None]
 # Takes the path of an input file, and opens its copy for writing.
 CreateCopy = Callable[[str], AbstractContextManager[IO[bytes]]]
+# The place of an image among those of its container, by name. None for any other member.
+Rank = Callable[[str], int | None]
 
 
 class DamagedError(Exception):
@@ -78,6 +80,10 @@ class Container(ABC):
     @abstractmethod
     def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
         """Write a copy with only the kept members, and return those that could not be copied."""
+
+    def find(self, entry: Entry, name: str, rank: Rank) -> Content | None:
+        """Read one image without passing all before it, or return None if that cannot be done."""
+        return None
 
     def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield the user's own values: each row's number or JSON member's name, with its fields."""

@@ -16,6 +16,7 @@ from gpu_blur.sources.containers.base import (
     DamagedError,
     Member,
     Members,
+    Rank,
     Skipped,
     json_fields,
 )
@@ -31,6 +32,7 @@ from gpu_blur.sources.containers.tar_members import (
     open_inner_tar,
 )
 from gpu_blur.sources.containers.tar_samples import WORD_FIELD, ImageChoice
+from gpu_blur.sources.containers.tar_search import find_in_tar
 from gpu_blur.sources.shard import Shard, ShardSizes
 from gpu_blur.status import Rejected, Status
 from gpu_blur.storage import Entry
@@ -63,6 +65,10 @@ class TarContainer(Container):
     def copy(self, entry: Entry, kept: MemberFilter, create: CreateCopy) -> list[str]:
         """Copy the kept samples' headers and data as they are, compressed as they were."""
         return copy_tar(entry, kept, create)
+
+    def find(self, entry: Entry, name: str, rank: Rank) -> bytes | None:
+        """Read one image of an uncompressed tar."""
+        return find_in_tar(entry, name, rank)
 
     def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield the fields of each JSON member."""

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import threading
 import zipfile
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -17,6 +18,7 @@ from gpu_blur.sources.containers.base import (
     CreateCopy,
     DamagedError,
     Members,
+    Rank,
     Skipped,
     json_fields,
 )
@@ -26,6 +28,7 @@ from gpu_blur.status import Rejected, Status
 from gpu_blur.storage import Entry
 
 _NO_DIRECTORY = "it is truncated or has no directory"
+_directory_lock = threading.Lock()
 
 
 class ZipContainer(Container):
@@ -73,6 +76,13 @@ class ZipContainer(Container):
                 target.writestr(name, content, zipfile.ZIP_DEFLATED)
         return lost
 
+    def find(self, entry: Entry, name: str, rank: Rank) -> bytes | Rejected | None:
+        """Read one image by the directory."""
+        with _directory_lock:  # Many threads ask at once, and a large directory takes a second.
+            member = _by_name(entry).get(name)
+        with storage.open_file(entry.path, sequential=False, size=entry.size) as file:
+            return _content(file, member) if member else None
+
     def records(self, entry: Entry, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield the fields of each JSON member."""
         with storage.open_file(entry.path, size=entry.size) as file:
@@ -103,6 +113,11 @@ def _for_copy(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
 def _directory(entry: Entry) -> tuple[list[zipfile.ZipInfo], bool]:
     with storage.open_file(entry.path, size=entry.size) as file:
         return zip_format.read_directory(file)
+
+
+@lru_cache(maxsize=8)
+def _by_name(entry: Entry) -> dict[str, zipfile.ZipInfo]:
+    return {member.filename: member for member in reversed(_directory(entry)[0])}
 
 
 def _skipped(members: list[str]) -> Members:
