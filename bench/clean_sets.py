@@ -43,7 +43,8 @@ def coco(folder: Path, count: int) -> Images:
             fields = f'"id": {number}, "image_id": {number % count}, "segmentation": {polygon}'
             file.write(f'{", " * bool(number)}{{{fields}, "bbox": [1.5, 2.5, 30.5, 40.5]}}')
         file.write("]}")
-    return [(path, None) for path in paths]
+    (folder / "cover.jpg").write_bytes(IMAGE)  # Exported rows show the set's top only in this way.
+    return [(path, None) for path in [*paths, folder / "cover.jpg"]]
 
 
 def tars(folder: Path, count: int, per_tar: int) -> Images:
@@ -86,6 +87,11 @@ def measure(options: Namespace) -> NamedTables:
             row: Row = {"Set": name, "Images": measured(count)}
             for command in ("filter", "annotate"):
                 cost = cost_of(command, out, "--to", scratch / "copy")
+                if (
+                    name == "COCO"
+                    and not (scratch / "copy/annotations/instances_train.json").exists()
+                ):
+                    raise RuntimeError(f"{command} has not written the annotations")
                 shutil.rmtree(scratch / "copy")
                 row[f"{command}, s"] = measured(cost.seconds, ".1f")
                 row[f"{command}, MB"] = measured(cost.mb)

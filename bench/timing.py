@@ -52,7 +52,7 @@ def timed(*command: object, **popen_options: Any) -> Run:
                 driver = psutil.Process(process.pid)
                 for each in [driver, *driver.children(recursive=True)]:
                     role = "worker" if is_worker(each) else "driver"
-                    peaks[role] = max(peaks[role], _peak_mb(each.pid))
+                    peaks[role] = max(peaks[role], peak_mb(each.pid))
 
     with tempfile.TemporaryFile("w+") as messages:
         start = time.perf_counter()
@@ -93,7 +93,8 @@ def cost_of(*arguments: object) -> Cost:
     return Cost(*map(float, run.messages.split()[-2:]), run.seconds)
 
 
-def _peak_mb(pid: int) -> float:
+def peak_mb(pid: int) -> float:
+    """Return the largest resident size that a running process has had."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1000
 
