@@ -39,6 +39,15 @@ def whole_image(height: int, width: int) -> Layout:
 
 
 @lru_cache(maxsize=4096)
+def band(height: int, width: int) -> Layout:
+    """Lay out LEVELS windows on a band of an image, which is at screen size already."""
+    windows = [
+        (level, 0, 0, halved(height, level), halved(width, level)) for level in range(LEVELS)
+    ]
+    return Layout(np.array(windows, np.int32), (1.0,))
+
+
+@lru_cache(maxsize=4096)
 def pyramid(height: int, width: int) -> Layout:
     """Lay out LEVELS windows per view, starting at the level that is about screen size."""
     short, long = sorted((height, width))

@@ -73,6 +73,7 @@ class FeatureSpec:
     descriptors: tuple[str, ...] = tuple(multiscale.DESCRIPTORS)  # these three for `multiscale`
     ratios: tuple[str, ...] = multiscale.RATIOS
     lags: tuple[str, ...] = tuple(autocorrelation.LAG_FEATURES)
+    is_for_bands: bool = False  # as the gate of --quick is
 
     def __post_init__(self) -> None:
         if self.features not in FEATURE_SETS:
@@ -99,12 +100,14 @@ class FeatureSpec:
         """Compute the features of a batch, on the back end's device."""
         is_pyramid, xp = self.features == MULTISCALE, backend.xp
         lay_out = layout.pyramid if is_pyramid else layout.whole_image
+        lay_out = layout.band if self.is_for_bands else lay_out
         layouts = [lay_out(*plane.shape[:2]) for plane in planes]
         windows = [own.windows for own in layouts]
         stacked = np.concatenate(windows)
         if is_pyramid:
             stacked = stacked[:: layout.LEVELS]
-            rows, finest = self._describe(backend, planes, windows, stacked[:, 3:].min(axis=1))
+            sides = stacked[:, 4] if self.is_for_bands else stacked[:, 3:].min(axis=1)
+            rows, finest = self._describe(backend, planes, windows, sides)
         else:
             grid = self.grid if self.features.endswith("grid") else 1
             finest = backend.patch_sums(planes, windows, paper.tiles_along(grid)).cells

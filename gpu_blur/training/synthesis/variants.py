@@ -75,8 +75,14 @@ def visible_spread(short_side: float) -> float:
     return 0.6 + short_side / 470
 
 
-def make_variants(photo: Pixels, truth: Truth, count: int, rng: Generator) -> Iterator[Variant]:
-    """Yield `count` variants of a photo.
+def make_variants(
+    photo: Pixels,
+    truth: Truth,
+    count: int,
+    rng: Generator,
+    sides: dict[tuple[int, int], float] = _SHORT_SIDES,
+) -> Iterator[Variant]:
+    """Yield `count` variants of a photo. `sides` weighs the ranges of their short side.
 
     A sharp photo gives pairs that differ only in blur, so a model cannot learn from the content.
     """
@@ -87,7 +93,7 @@ def make_variants(photo: Pixels, truth: Truth, count: int, rng: Generator) -> It
         while True:
             if rng.random() < _UNSCALED_SHARE:
                 yield _crop(on_screen, 0.75, rng), truth
-            side = log_uniform(rng, *weighted_choice(rng, _SHORT_SIDES))
+            side = log_uniform(rng, *weighted_choice(rng, sides))
             if truth.is_blurred:
                 side = max(side, _MIN_BLURRED_SIDE, _MIN_BLURRED_SCALE * min(on_screen.shape))
                 yield _shrink(_crop(on_screen, 0.6, rng), side, rng), truth
