@@ -5,6 +5,6 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - pip
-  # cuCIM and dask-cuda are not current on conda-forge, and one CUDA stack is safer than two.
+  # One CUDA stack is safer than two, so all of it comes from pip.
   - pip:
       - .[cuda13,formats,s3]

@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -58,6 +57,7 @@ class Scorer:
         self._model_file, self._device, self.threshold, self._threads = state
         threads = self._threads or usable_cores()
         self._context = ScoringContext(self._model_file, self._device, threads)
+        self._logged: set[str] = set()
 
     def __call__(self, images: Any) -> Any:
         """Call `score_batch` for a list, tuple, iterator or 4-D array, and otherwise `score`."""
@@ -78,7 +78,7 @@ class Scorer:
             raise TypeError("a batch is a list of images; `score` takes one")
         scorer = self._context.scorer()
         self._log_notes()
-        sources = (_source(image, on_gpu=scorer.backend.name == "cuda") for image in images)
+        sources = (_source(image, scorer.backend) for image in images)
         return chain.from_iterable(map(self._verdicts, scorer.score(enumerate(sources))))
 
     @property
@@ -93,12 +93,12 @@ class Scorer:
         return to_verdicts(batch)
 
     def _log_notes(self) -> None:
-        with suppress(KeyError):
-            while True:
-                log.warning(self._context.notes.pop())
+        for note in self._context.notes - self._logged:
+            self._logged.add(note)
+            log.warning(note)
 
 
-def _source(image: Any, *, on_gpu: bool) -> Source:
+def _source(image: Any, backend: Any) -> Source:
     if isinstance(image, bytes | Image.Image | np.ndarray):
         return image
     if isinstance(image, bytearray | memoryview):
@@ -106,18 +106,21 @@ def _source(image: Any, *, on_gpu: bool) -> Source:
     if isinstance(image, str | os.PathLike):
         return _Unread(storage.absolute(image))
     if isinstance(image, dict) and {"bytes", "path"} & image.keys():  # Hugging Face's, undecoded
-        return _source(image.get("bytes") or image.get("path"), on_gpu=on_gpu)
+        return _source(image.get("bytes") or image.get("path"), backend)
     if _is_file(image):
         return _read_file_object(image)
     if image is None:
         return Rejected(Status.MISSING, "there is no image")
+    on_gpu = backend.name == "cuda"
     torch = sys.modules.get("torch")
     if torch and isinstance(image, torch.Tensor):
         image = image.detach().float() if image.dtype == torch.bfloat16 else image.detach()
         if not (on_gpu and image.is_cuda):
             return image.cpu().numpy()
     if hasattr(image, "__cuda_array_interface__"):
-        return _device_array(image, on_gpu=on_gpu)
+        import cupy
+
+        return backend.adopt(image) if on_gpu else cupy.asnumpy(image)
     raise TypeError(
         f"an image is a path, bytes, a binary file, a PIL image or an array, "
         f"not {type(image).__name__}"
@@ -154,16 +157,3 @@ class _Unread:
 
     def __call__(self) -> Source:
         return files.content_of(self._entry or storage.entry_of(self._path))
-
-
-def _device_array(image: Any, *, on_gpu: bool) -> Any:
-    import cupy
-
-    if not on_gpu:
-        return cupy.asnumpy(image)
-    # Our kernels run on the default stream. It waits for the producer's, on the device.
-    if isinstance(image, cupy.ndarray):
-        cupy.cuda.Stream.null.wait_event(cupy.cuda.get_current_stream().record())
-        return image
-    with cupy.cuda.Stream.null:
-        return cupy.from_dlpack(image) if hasattr(image, "__dlpack__") else cupy.asarray(image)

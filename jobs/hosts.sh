@@ -16,8 +16,7 @@ cpu-workers)
     run_workers dask worker --nworkers "${2:-$(nproc)}" --nthreads 1 --preload-nanny "$HOOKS"
     ;;
 gpu-workers)
-    export DASK_DISTRIBUTED__NANNY__PRELOAD="[\"$HOOKS\"]" # This command has no --preload-nanny.
-    run_workers dask cuda worker --nthreads 2
+    run_workers gpu-blur gpu-workers --preload-nanny "$HOOKS"
     ;;
 *)
     sed -n 2,5p "$0" >&2

@@ -12,7 +12,7 @@ HOURS=${HOURS:-4} # The job is stopped after this long.
 # The operator accepts limits only as strings.
 case ${1:-} in
 cpu) DEVICE=cpu WORKER='dask worker --nthreads 1' LIMITS='{cpu: "1", memory: "3Gi"}' ;;
-gpu) DEVICE=cuda WORKER='dask cuda worker --nthreads 2' LIMITS='{cpu: "16", memory: "32Gi", nvidia.com/gpu: "1"}' ;;
+gpu) DEVICE=cuda WORKER='gpu-blur gpu-workers' LIMITS='{cpu: "16", memory: "32Gi", nvidia.com/gpu: "1"}' ;;
 *) sed -n 2p "$0" >&2 && exit 2 ;;
 esac
 

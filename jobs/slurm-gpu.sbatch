@@ -1,5 +1,5 @@
 #!/bin/bash
-# One Dask cluster with a worker for each GPU. Submit it from this folder, and again to resume.
+# One Dask cluster with several workers for each GPU. Submit it from this folder, and again to resume.
 # Arguments after the file's name go to `gpu-blur score`.
 #SBATCH --job-name=gpu-blur
 #SBATCH --nodes=2

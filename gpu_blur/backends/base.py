@@ -21,6 +21,8 @@ class Backend(Protocol):
 
     name: str
     xp: ModuleType  # NumPy or CuPy
+    threads: int  # that it decodes on, on the host
+    notes: set[str]  # warnings that have come up while it worked
 
     def map_batches(
         self,

@@ -30,7 +30,7 @@ class CpuBackend:
     patch_sums = staticmethod(cpu.patch_sums)
 
     def __init__(self, threads: int = 1) -> None:
-        self.threads = threads
+        self.threads, self.notes = threads, set[str]()
         # Once a block this large is freed, glibc keeps smaller ones for reuse. Otherwise every
         # batch's arrays are mapped and faulted in anew, which doubles the time of pooling.
         np.empty(30 * 2**20, np.uint8)

@@ -13,7 +13,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gpu_blur.cli import archives, bench, data_sets, doctor, results, review, score, training
+from gpu_blur.cli import (
+    archives,
+    bench,
+    data_sets,
+    doctor,
+    gpu_workers,
+    results,
+    review,
+    score,
+    training,
+)
 from gpu_blur.cli.console import Stopped, say
 from gpu_blur.errors import GpuBlurError
 from gpu_blur.status import describe
@@ -47,6 +57,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)
+_PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command("gpu-workers", context_settings=_PASS_ON)(gpu_workers.gpu_workers)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -1,10 +1,10 @@
 """`gpu-blur doctor`."""
 
 import platform
-import subprocess
 from contextlib import suppress
 from importlib import metadata
 
+from gpu_blur.backends import devices
 from gpu_blur.cli import options
 from gpu_blur.errors import install_hint
 from gpu_blur.version import __version__
@@ -16,8 +16,8 @@ _PACKAGES = {
     "http": ["aiohttp"],
     "sftp": ["paramiko"],
     "baselines": ["torch", "timm", "safetensors", "scikit-learn", "opencv-contrib-python-headless"],
-    "cuda12": ["cupy-cuda12x", "nvidia-nvimgcodec-cu12", "cucim-cu12", "dask-cuda"],
-    "cuda13": ["cupy-cuda13x", "nvidia-nvimgcodec-cu13", "cucim-cu13", "dask-cuda"],
+    "cuda12": ["cupy-cuda12x", "nvidia-nvimgcodec-cu12"],
+    "cuda13": ["cupy-cuda13x", "nvidia-nvimgcodec-cu13"],
 }
 
 
@@ -32,19 +32,13 @@ def versions() -> dict[str, str]:
 
 def gpus() -> list[str]:
     """Return each GPU's name, memory and driver, as `nvidia-smi` reports them."""
-    query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
-    try:
-        return subprocess.run(
-            query, capture_output=True, text=True, timeout=20, check=True
-        ).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return []
+    return devices.query_gpus("name,memory.total,driver_version")
 
 
 def doctor(device: options.Device = "auto") -> None:
     """Show versions, devices and decoders, and check that this machine can score."""
-    from gpu_blur.backends import devices
     from gpu_blur.concurrency import usable_cores
+    from gpu_blur.engine import gpu_workers
     from gpu_blur.model import parse_model, read_model_file
     from gpu_blur.scoring import self_check
     from gpu_blur.scoring.backend_selection import open_backend
@@ -62,6 +56,12 @@ def doctor(device: options.Device = "auto") -> None:
         print(f"  {extra + ':':11}{state}")
     print(f"Cores: {usable_cores()}")
     print(f"GPUs: {'; '.join(gpus()) or devices.gpu_count() or 'none'}")
+    if gpu_count := devices.gpu_count():
+        print(
+            "Each GPU gets {} processes of {} threads".format(
+                *gpu_workers.share_of(gpu_count, usable_cores())
+            )
+        )
 
     backend, notes = open_backend(device, usable_cores())
     file = read_model_file(None)

@@ -29,7 +29,7 @@ MaxBlurSize = Annotated[
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Workers = Annotated[
-    int | None, Option(metavar="N", min=1, help="By default, one for each core or GPU.")
+    int | None, Option(metavar="N", min=1, help="How many cores or GPUs to use. By default, all.")
 ]
 Scheduler = Annotated[
     str | None,

@@ -55,15 +55,6 @@ class JpegHeader(NamedTuple):
         """Tell whether the scans use arithmetic codes instead of Huffman codes."""
         return self.frame > 0xC8
 
-    @property
-    def is_baseline(self) -> bool:
-        """Tell whether this is the usual kind: 8 bits, Huffman codes, and one scan for all."""
-        return (
-            self.frame in (0xC0, 0xC1)
-            and self.bits == 8
-            and self.scan_components == self.components
-        )
-
 
 def segments(data: bytes, start: int = 2) -> Iterator[tuple[int, int, int]]:
     """Yield each segment's marker, start and stop, up to the next scan's. Skip stray bytes."""
@@ -87,13 +78,14 @@ def read_header(data: bytes) -> JpegHeader | None:
             bits, height, width, components = struct.unpack_from(">BHHB", data, start + 4)
             frame = (marker, bits, width, height, components, start)
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", start + 4):
-            orientation = _exif_orientation(memoryview(data)[start + 10 : stop])
+            orientation = exif_orientation(memoryview(data)[start + 10 : stop])
         elif marker == SCAN and frame and start + 4 < len(data):
             return JpegHeader(*frame, orientation or 1, stop, data[start + 4])
     return None
 
 
-def _exif_orientation(tiff: memoryview) -> int:
+def exif_orientation(tiff: memoryview) -> int:
+    """Return the orientation in the body of an EXIF segment, or 1."""
     order = "<" if bytes(tiff[:2]) == b"II" else ">"
     try:
         (directory,) = struct.unpack_from(order + "I", tiff, 4)

@@ -32,9 +32,9 @@ def _fill(rgb: Array, is_planar: bool, luma: Array) -> None:
 
 
 def luma_of(rgb: Array, xp: ModuleType) -> Array:
-    """Return the (H, W) luma of an (H, W, 3) array."""
+    """Return the (H, W) luma of an (H, W, 3) array. On a GPU it may be a stack of those."""
     if xp is not np:
-        return _weighted(*(rgb[:, :, i].astype(xp.uint32) for i in range(3))).astype(xp.uint8)
+        return _weighted(*(rgb[..., i].astype(xp.uint32) for i in range(3))).astype(xp.uint8)
     is_planar = rgb.strides[1] != 3  # as torch keeps it, and the quicker way to gather any other
     luma = np.empty(rgb.shape[:2], np.uint8)
     _fill((rgb.transpose(2, 0, 1) if is_planar else rgb).ravel(), is_planar, luma.reshape(-1))

@@ -13,13 +13,15 @@ from typing import Any, TypeVar
 import dask
 from distributed import Client, KilledWorker
 
-from gpu_blur.engine.local_cluster import NO_MESSAGE_LOG, local_cluster
+from gpu_blur.concurrency import threaded_map
+from gpu_blur.engine.device_trial import CPU, GPU, DeviceTrial
+from gpu_blur.engine.local_cluster import GPU_WORKER, NO_MESSAGE_LOG, local_cluster
 from gpu_blur.engine.membership import Membership
 from gpu_blur.engine.resources import Resources
 from gpu_blur.engine.timeouts import TICK_SECONDS, StallError, result_within, run_in_thread
 from gpu_blur.engine.visibility import SharedFiles, Unseen, find_workers_fault
 from gpu_blur.engine.worker import Reply, WorkerJob, run_task
-from gpu_blur.errors import UnfinishedRunError, WorkerCrashError
+from gpu_blur.errors import DeviceError, UnfinishedRunError, WorkerCrashError
 from gpu_blur.scoring.context import ScoringContext
 from gpu_blur.status import describe
 from gpu_blur.storage import Entry
@@ -42,11 +44,34 @@ class Cluster:
         self._members = Membership(client, job, shared.marker if shared else None, worker_timeout)
         self._in_flight: dict[Any, list[str] | None] = {}  # future -> the workers that may run it
         self._checked_at, self._is_closed = time.monotonic(), False
+        self._trial: DeviceTrial | None = None
 
     @property
     def slots(self) -> int:
         """Count the threads of the workers that can take tasks now."""
-        return min(self._members.threads, _MAX_SLOTS)
+        threads = self._slots_of(self._trial.side) if self._trial else self._members.threads
+        return min(threads, _MAX_SLOTS)
+
+    def start_trial(self) -> None:
+        """Find the faster of a local cluster's two kinds of worker, while the job runs."""
+        trial = self._trial = DeviceTrial(self._slots_of)
+
+        def warm_up() -> None:
+            try:
+                while not self._is_closed and not self._members.has_admitted_all:
+                    time.sleep(_POLL_SECONDS)
+                workers = self._workers_of(GPU)
+                for reply in threaded_map(
+                    lambda own: self._submit(_open_backend, [], [own]), workers, len(workers)
+                ):
+                    if not reply or reply.result != "cuda":
+                        causes = [*reply.notes, *filter(None, [reply.error])] if reply else []
+                        raise DeviceError(str(causes[0]) if causes else "its worker was lost")
+                trial.note_gpu_ready()
+            except Exception as error:
+                trial.decide(CPU, describe(error).removeprefix("using the CPU: "))
+
+        run_in_thread(warm_up)
 
     def wait_for_first_answers(self) -> None:
         """Wait briefly until the workers that are there already have been checked."""
@@ -64,6 +89,8 @@ class Cluster:
 
     def close(self) -> None:
         """Cancel the tasks in flight, and leave nothing of the job in the cluster."""
+        if self._trial:
+            self._trial.decide(self._trial.side, "the job ended before both were measured")
         self._is_closed = True
         endings = [self._members.close()]
         if futures := list(self._in_flight):
@@ -119,9 +146,28 @@ class Cluster:
         return reply.unseen if reply else None
 
     def _run_on_admitted(self, task: Any, required: list[Entry]) -> Reply:
+        if not (trial := self._trial):
+            return self._run_on_side(task, required, None)
+        (side, is_alone), rate = trial.start_task(), None
+        try:
+            reply = self._run_on_side(task, required, side)
+            rate = task.cost / reply.seconds if is_alone and reply.seconds else None
+            return reply
+        finally:
+            trial.end_task(side, rate)
+
+    def _workers_of(self, side: str) -> dict[str, int]:
+        return self._members.named(lambda label: label.startswith(GPU_WORKER) == (side == GPU))
+
+    def _slots_of(self, side: str) -> int:
+        return sum(self._workers_of(side).values())
+
+    def _run_on_side(self, task: Any, required: list[Entry], side: str | None) -> Reply:
         admitted_only = False
         while not self._is_closed:
-            workers = self._members.candidates(admitted_only=admitted_only)
+            # If all of one side's workers are restarting, the other's will do.
+            among = (side and self._workers_of(side)) or None
+            workers = self._members.candidates(admitted_only=admitted_only, among=among)
             if workers == []:
                 time.sleep(_POLL_SECONDS)  # `check` limits this wait.
             elif reply := self._submit(task, required, workers):
@@ -192,6 +238,10 @@ def _without_gone(
     return required
 
 
+def _open_backend(context: ScoringContext) -> str:
+    return context.backend().name
+
+
 def _do_nothing(_context: ScoringContext) -> None:
     pass
 
@@ -202,23 +252,25 @@ def open_cluster(
 ) -> Iterator[Cluster]:
     """Connect to the user's cluster, or start one on this machine."""
     with ExitStack() as stack:
-        client, device = resources.client, resources.device
+        client = resources.client
         if client is None:
             stack.enter_context(_without_dask_log())
         if resources.is_local:
-            local, device = stack.enter_context(local_cluster(resources))
+            local = stack.enter_context(local_cluster(resources))
             client, shared = Client(local, set_as_default=False), None
         elif client is None:
             client = _connect(str(resources.scheduler), resources.worker_timeout)
         if client is not resources.client:
             stack.callback(lambda: wait([run_in_thread(client.close)], _CLOSE_SECONDS))
-        context = ScoringContext(model_file, device)
+        context = ScoringContext(model_file, resources.device)
         job = WorkerJob(
             context, resources.decode_timeout, resources.stall_timeout, resources.is_local
         )
         cluster = Cluster(client, job, shared, resources.worker_timeout)
         stack.callback(cluster.close)
         cluster.wait_for_first_answers()
+        if resources.device == "auto" and resources.local_gpus:
+            cluster.start_trial()
         yield cluster
 
 

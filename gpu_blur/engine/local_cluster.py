@@ -15,15 +15,17 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
-from distributed import LocalCluster, Security
+from distributed import LocalCluster, Nanny, Security
 
+from gpu_blur.backends import devices
+from gpu_blur.concurrency import usable_cores
+from gpu_blur.engine.gpu_workers import TASKS_PER_PROCESS, environments
 from gpu_blur.engine.resources import Resources
 from gpu_blur.engine.timeouts import result_within, run_in_thread
-from gpu_blur.errors import DeviceError, UnfinishedRunError
+from gpu_blur.errors import UnfinishedRunError
 from gpu_blur.status import describe
 
-log = logging.getLogger(__name__)
-
+GPU_WORKER = "gpu-"  # what the name of one starts with
 _START_TRIES = 4
 _MIN_START_SECONDS = 60
 # Dask would keep its last thousand messages, each with a shard's listing.
@@ -47,22 +49,21 @@ _LOCAL_CONFIG: dict[str, Any] = {
 
 
 @contextmanager
-def local_cluster(resources: Resources) -> Iterator[tuple[Any, str]]:
-    """Start a worker per GPU or core. Yield the cluster, and the device that its workers use."""
+def local_cluster(resources: Resources) -> Iterator[Any]:
+    """Start a worker per core, or several per GPU, and yield the cluster."""
     with (
         dask.config.set(_LOCAL_CONFIG),
         _protect_calling_program(),
         tempfile.TemporaryDirectory(prefix="gpu_blur-", ignore_cleanup_errors=True) as scratch,
     ):
-        cluster, device = _start_in_time(resources, local_options(scratch))
+        cluster = _start_in_time(resources, _options(scratch))
         try:
-            yield cluster, device
+            yield cluster
         finally:
             _stop(cluster)
 
 
-def local_options(scratch: str) -> dict[str, Any]:
-    """Return the options that a CPU cluster and a GPU cluster share."""
+def _options(scratch: str) -> dict[str, Any]:
     return {
         "host": "127.0.0.1",
         # A scheduler runs any code that it is sent, and other users of a node reach loopback too.
@@ -76,18 +77,16 @@ def local_options(scratch: str) -> dict[str, Any]:
     }
 
 
-def _start_in_time(resources: Resources, options: dict[str, Any]) -> tuple[Any, str]:
+def _start_in_time(resources: Resources, options: dict[str, Any]) -> Any:
     """Dask waits without limit for a worker that freezes as it starts."""
 
-    def start() -> tuple[Any, str]:
+    def start() -> Any:
         _block_ctrl_c_in_children()
-        if resources.local_gpus and (cluster := _gpu_cluster(resources, options)):
-            return cluster, resources.device
-        return _cpu_cluster(resources, options, abandoned), "cpu"
+        return _started(resources, options, abandoned)
 
-    def stop_when_started(started: Future[tuple[Any, str]]) -> None:
+    def stop_when_started(started: Future[Any]) -> None:
         if not started.exception():
-            _stop(started.result()[0])
+            _stop(started.result())
 
     others, abandoned = set(multiprocessing.active_children()), threading.Event()
     starting = run_in_thread(start)
@@ -103,29 +102,36 @@ def _start_in_time(resources: Resources, options: dict[str, Any]) -> tuple[Any, 
         raise
 
 
-def _cpu_cluster(resources: Resources, options: dict[str, Any], abandoned: threading.Event) -> Any:
+def _workers(resources: Resources) -> list[dict[str, Any]]:
+    """Under `auto` there are both kinds, and the job finds out which is faster."""
+    workers: list[dict[str, Any]] = []
+    if gpus := devices.visible_gpus()[: resources.local_gpus]:
+        processes, variables = environments(gpus, usable_cores())
+        for number, own in enumerate(variables * processes):
+            workers.append(
+                {"name": f"{GPU_WORKER}{number}", "env": own, "nthreads": TASKS_PER_PROCESS}
+            )
+    for number in range(0 if resources.device == "cuda" else resources.cores):
+        workers.append({"name": number, "env": {"CUDA_VISIBLE_DEVICES": ""}, "nthreads": 1})
+    return workers
+
+
+def _started(resources: Resources, options: dict[str, Any], abandoned: threading.Event) -> Any:
+    workers = _workers(resources)
+
+    def nanny(address: str, name: int, **common: Any) -> Nanny:
+        return Nanny(address, **common | workers[name])
+
     for _ in range(_START_TRIES):
         try:
-            return LocalCluster(n_workers=resources.cores, threads_per_worker=1, **options)
+            return LocalCluster(
+                n_workers=len(workers), processes=True, worker_class=nanny, **options
+            )
         except Exception as error:  # If one worker is killed as it starts, the whole start fails.
             cause = describe(error)
         if abandoned.is_set():
             break
     raise UnfinishedRunError(f"the worker processes do not start: {cause}")
-
-
-def _gpu_cluster(resources: Resources, options: dict[str, Any]) -> Any:
-    try:
-        from dask_cuda import LocalCUDACluster
-
-        # Two tasks per GPU, so that one reads or writes while the other computes.
-        return LocalCUDACluster(n_workers=resources.local_gpus, threads_per_worker=2, **options)
-    except Exception as error:
-        problem = f"dask-cuda did not start ({describe(error)}); run `gpu-blur doctor`"
-        if resources.device == "cuda":
-            raise DeviceError(f"--device cuda cannot be used: {problem}") from error
-        log.warning("using the CPU: %s", problem)
-        return None
 
 
 def _stop(cluster: Any) -> None:

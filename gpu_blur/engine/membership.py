@@ -10,6 +10,7 @@ import random
 import secrets
 import threading
 import time
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -81,15 +82,32 @@ class Membership:
         """Count the threads of the usable workers."""
         return sum(member.threads for member in self._members.values() if member.is_usable)
 
+    @property
+    def has_admitted_all(self) -> bool:
+        """Tell whether there are workers, and all of them can take tasks."""
+        return bool(self._members) and all(own.is_usable for own in self._members.values())
+
+    def named(self, is_wanted: Callable[[str], bool]) -> dict[str, int]:
+        """Return the threads of each usable worker whose label passes a test."""
+        members = self._members.items()
+        return {
+            address: own.threads
+            for address, own in members
+            if own.is_usable and is_wanted(own.label)
+        }
+
     def wait_for_first_answers(self) -> None:
         """Wait briefly for the workers that are there already, so that all get tasks at once."""
         self._polled.wait(_FIRST_ANSWERS_SECONDS)
         wait(filter(None, (m.admission for m in self._members.values())), _FIRST_ANSWERS_SECONDS)
 
-    def candidates(self, *, admitted_only: bool) -> list[str] | None:
+    def candidates(
+        self, *, admitted_only: bool, among: Collection[str] | None = None
+    ) -> list[str] | None:
         """Choose the workers that may take a task. None means any, and so the scheduler's queue."""
         members = self._members
         usable = [address for address, member in members.items() if member.is_usable]
+        usable = usable if among is None else list(among)
         if len(usable) == len(members) and not admitted_only:
             return None
         return random.sample(usable, min(len(usable), _MOST_CANDIDATES))

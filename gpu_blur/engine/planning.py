@@ -16,7 +16,7 @@ from gpu_blur.status import Status
 from gpu_blur.storage import Entry
 
 _CPU_SHARD_BYTES = 256 * 2**20
-_GPU_SHARD_BYTES = 2 * 2**30
+_GPU_SHARD_BYTES = 2**30
 # What is assumed where the workers cannot be counted beforehand.
 _CLUSTER_WORKERS = 32
 _WORKERS_PER_ARRAY_TASK = 4
@@ -48,11 +48,10 @@ def plan_sizes(
     if array_size > 1:  # Every task of an array must choose the same sizes.
         workers = array_size * _WORKERS_PER_ARRAY_TASK
     elif resources.is_local:
-        workers = resources.local_gpus or resources.cores
+        workers = resources.cores
     else:
         workers = resources.workers or _CLUSTER_WORKERS
-    has_gpus = resources.device == "cuda" or (array_size == 1 and resources.local_gpus)
-    most_bytes = (_GPU_SHARD_BYTES if has_gpus else _CPU_SHARD_BYTES) // slowness
+    most_bytes = (_GPU_SHARD_BYTES if resources.device == "cuda" else _CPU_SHARD_BYTES) // slowness
     sizes, entries = choose_shard_sizes(listing, workers, most_bytes)
     if array_size > 1:  # Their listings may differ a little.
         shard_bytes, slice_bytes = (2 ** (size.bit_length() - 1) for size in sizes[:2])

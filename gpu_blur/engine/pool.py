@@ -18,7 +18,7 @@ from gpu_blur.engine.spool import HasCost
 from gpu_blur.engine.timeouts import TICK_SECONDS, StallError, run_in_thread, run_watched
 from gpu_blur.engine.visibility import SharedFiles
 from gpu_blur.errors import UnfinishedRunError, WorkerCrashError
-from gpu_blur.scoring.context import ScoringContext, is_cuda_fault
+from gpu_blur.scoring.context import ScoringContext
 
 if TYPE_CHECKING:
     from gpu_blur.engine.cluster import Cluster
@@ -44,10 +44,11 @@ class Pool:
         shared: SharedFiles | None = None,
     ) -> None:
         self.resources, self._model_file, self._shared = resources, model_file, shared
-        # Starting CUDA costs as much as a small job does.
-        device = "cuda" if resources.device == "cuda" else "cpu"
-        self._own_context = ScoringContext(model_file, device, resources.cores)
-        self._needs_cluster = resources.isolate or not resources.is_local
+        self._own_context = ScoringContext(model_file, "cpu", resources.cores)
+        # A process cannot outlive a CUDA fault, so this one never uses a GPU.
+        self._needs_cluster = (
+            resources.isolate or resources.device == "cuda" or not resources.is_local
+        )
         self._cluster: Cluster | None = None
         self._exit_stack = ExitStack()
         self._condition = threading.Condition()
@@ -151,14 +152,9 @@ class Pool:
                 raise WorkerCrashError("a decoder hung")
 
         context = self._own_context
-        try:
-            result = run_watched(partial(task, context), self.resources.stall_timeout, check)
-        except Exception as error:
-            if not is_cuda_fault(error):
-                raise
-            self._needs_cluster = True
-            raise WorkerCrashError("the GPU faulted") from error
-        return result, context.notes.copy()
+        return run_watched(
+            partial(task, context), self.resources.stall_timeout, check
+        ), context.notes
 
     def _stop_if_all_stall(self, error: StallError) -> None:
         now, timeout = time.monotonic(), self.resources.stall_timeout

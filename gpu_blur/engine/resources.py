@@ -38,7 +38,7 @@ class Resources:
 
     @property
     def local_gpus(self) -> int:
-        """Count the GPUs of this machine that get a worker."""
+        """Count the GPUs of this machine that get workers."""
         usable = self.is_local and self.device != "cpu" and not devices.unavailable_reason()
         return min(devices.gpu_count(), self.workers or sys.maxsize) if usable else 0
 

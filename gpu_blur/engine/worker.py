@@ -54,6 +54,7 @@ class Reply(NamedTuple):
     result: Any = None
     error: Exception | None = None
     notes: frozenset[str] = frozenset()  # warnings for the user
+    seconds: float = 0  # that the task ran
 
 
 _jobs: dict[str, WorkerJob] = {}
@@ -117,5 +118,7 @@ def _run(
 
     if unseen := find_unseen(required, job.stall_timeout):
         return reply._replace(unseen=tuple(unseen))
+    started = time.perf_counter()
     result = run_watched(lambda: task(job.context), job.stall_timeout, exit_on_hang)
-    return reply._replace(result=result, notes=frozenset(job.context.notes))
+    seconds = time.perf_counter() - started
+    return reply._replace(result=result, notes=frozenset(job.context.notes), seconds=seconds)

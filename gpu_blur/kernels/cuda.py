@@ -1,5 +1,6 @@
 """The patch sums on a GPU: one launch per halving, for all sums and for all lags of a batch."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_blur.decode.nvidia import DeviceImage
 from gpu_blur.decode.types import Array
 from gpu_blur.kernels import lags, sums
 from gpu_blur.kernels.sums import SUM_COUNT, Sum, Sums
@@ -22,6 +24,8 @@ _LAG_CONSTANTS = ("REACH", "TILE_WIDTH", "TILE_HEIGHT", "QUARTERS", "WEAK_LAPLAC
 
 # Rows of the kernels' `Plane`: address, pitch, height, width.
 Table = NDArray[np.int64]
+_uploads: list[tuple[Any, Array]] = []  # pinned buffers, each with the event of its copy
+_uploads_lock = threading.Lock()
 
 
 def source() -> str:
@@ -52,7 +56,7 @@ def patch_sums(
     import cupy
 
     table, keep_alive = _on_device(planes)
-    owner = np.repeat(np.arange(len(planes)), [len(own) for own in windows])
+    owner = np.repeat(np.arange(len(planes)), list(map(len, windows)))
     level, top, left, height, width = np.concatenate(windows).astype(np.int64).T
     deepest = np.zeros(len(planes), np.int64)
     np.maximum.at(deepest, owner, level)
@@ -92,27 +96,50 @@ def _allocated(shapes: Table) -> tuple[Table, Array]:
     return np.column_stack([addresses, shapes[:, 1], shapes]), memory
 
 
+def probe_means(planes: Sequence[Array]) -> NDArray[np.float64]:
+    """Return the means of each plane's top left 8x8 pixels, and of 64 from all over. It waits."""
+    import cupy
+
+    table, _keep_alive = _on_device(planes)
+    out = cupy.empty((len(planes), 2), np.int64)
+    arguments = (cupy.asarray(table), np.int32(len(planes)), out)
+    _kernel("probe_sums")((-(-len(planes) // _BLOCK), 1), (_BLOCK,), arguments)
+    return np.asarray(cupy.asnumpy(out) / 64)
+
+
 def _on_device(planes: Sequence[Array]) -> tuple[Table, list[Array]]:
     """Host planes go up in one copy. Device planes are read in place, with no wait for each."""
+    keep_alive: list[Array] = []
+    table = np.array(
+        [own.place if type(own) is DeviceImage else _place(own, keep_alive) for own in planes],
+        np.int64,
+    )
+    if len(on_host := np.flatnonzero(table[:, 0] == 0)):
+        table[on_host], memory = _allocated(table[on_host, 2:])
+        _upload([planes[index].ravel() for index in on_host.tolist()], memory)
+        keep_alive.append(memory)
+    return table, keep_alive
+
+
+def _place(plane: Array, keep_alive: list[Array]) -> tuple[int, int, int, int]:
+    """Return a plane's row of the table, which has no address if it is on the host."""
+    if not hasattr(plane, "__cuda_array_interface__"):
+        return 0, 0, plane.shape[0], plane.shape[1]
+    if (plane.__cuda_array_interface__.get("strides") or (0, 1))[1] != 1:
+        import cupy
+
+        keep_alive.append(plane := cupy.ascontiguousarray(cupy.asarray(plane)))
+    return DeviceImage(plane).place
+
+
+def _upload(pieces: list[Array], memory: Array) -> None:
     import cupy
     import cupyx
 
-    table = np.empty((len(planes), 4), np.int64)
-    keep_alive, on_host = [], []
-    for index, plane in enumerate(planes):
-        if not hasattr(plane, "__cuda_array_interface__"):
-            on_host.append(index)
-            continue
-        interface = plane.__cuda_array_interface__
-        if (interface.get("strides") or (0, 1))[1] != 1:
-            keep_alive.append(cupy.ascontiguousarray(cupy.asarray(plane)))
-            interface = keep_alive[-1].__cuda_array_interface__
-        height, width = interface["shape"][:2]
-        table[index] = interface["data"][0], (interface.get("strides") or [width])[0], height, width
-    if on_host:
-        table[on_host], memory = _allocated(np.array([planes[i].shape for i in on_host], np.int64))
-        staged = cupyx.empty_pinned(memory.size, np.uint8)
-        np.concatenate([planes[index].ravel() for index in on_host], out=staged)
-        memory.set(staged)  # waits, once a batch
-        keep_alive.append(memory)
-    return table, keep_alive
+    staged = cupyx.empty_pinned(memory.size, np.uint8)
+    np.concatenate(pieces, out=staged)
+    memory.set(staged)
+    # The copy is only queued. Back in its pool, the buffer could be filled again before it runs.
+    with _uploads_lock:
+        _uploads[:] = [own for own in _uploads if not own[0].done]
+        _uploads.append((cupy.cuda.get_current_stream().record(), staged))

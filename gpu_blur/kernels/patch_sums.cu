@@ -25,6 +25,21 @@ extern "C" __global__ void halve(const Plane* sources, const Plane* targets) {
     }
 }
 
+// The sum of the top left 8x8 pixels of each plane.
+extern "C" __global__ void probe_sums(const Plane* planes, int count, long long* out) {
+    const int index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index >= count) return;
+    const Plane plane = planes[index];
+    int corner = 0, spread = 0;
+    for (int i = 0; i < 64; ++i) {
+        corner += plane.pixels[i / 8 * plane.pitch + i % 8];
+        spread += plane.pixels[(i / 8 * 2 + 1) * plane.height / 16 * plane.pitch
+                               + (i % 8 * 2 + 1) * plane.width / 16];
+    }
+    out[2 * index] = corner;
+    out[2 * index + 1] = spread;
+}
+
 __device__ inline void cell_span(int length, int grid, int cell, int& start, int& size) {
     const long long pairs = (length - 2) / 2;
     const int first = min((int)((cell * pairs + grid / 2) / grid), (int)pairs - 1);

@@ -41,19 +41,26 @@ def _open_cuda(threads: int, _process: int) -> OpenedBackend | str:
     try:
         from gpu_blur.backends.cuda import CudaBackend
 
-        kernels_only = CudaBackend([], 1)
-        check_scoring(kernels_only)
+        check_scoring(CudaBackend([], 1))
     except Exception as error:
         return (
             f"the GPU failed its self-check ({describe(error)}); make sure that the extra, cuda12 "
             "or cuda13, suits the driver that `nvidia-smi` shows, and run `gpu-blur doctor`"
         )
-    decoders, notes = [], []
+    decoders, notes, own_threads = [], [], _thread_shares(threads)
     for name in BACKENDS:
         try:
-            decoder = GpuDecoder(name, threads)
-            check_decoder(decoder, kernels_only)
+            decoder = GpuDecoder(name, own_threads[name])
+            check_decoder(decoder)
             decoders.append(decoder)
         except Exception as error:
             notes.append(f"the {name} decoder is not used: {describe(error)}")
-    return OpenedBackend(CudaBackend(decoders, threads), tuple(notes))
+    spare = threads - 1 - sum(own_threads[decoder.name] for decoder in decoders)
+    return OpenedBackend(CudaBackend(decoders, max(spare, 1)), tuple(notes))
+
+
+def _thread_shares(threads: int) -> dict[str, int]:
+    """The CUDA decoder reads the Huffman codes of small files on the host, so it needs more."""
+    from gpu_blur.decode.nvidia import CUDA_DECODER, ENGINES
+
+    return {ENGINES: 1, CUDA_DECODER: max((threads - 2) // 2, 1)}

@@ -23,10 +23,15 @@ class ScoringContext:
         self._backends: dict[tuple[int, str], Backend] = {}
         self._scorers: dict[tuple[int, str], BatchScorer] = {}
         self._lock = threading.RLock()
-        self.notes: set[str] = set()  # warnings for the user
+        self._notes: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ScoringContext, (self._model_file, self._device, self._threads)
+
+    @property
+    def notes(self) -> set[str]:
+        """Return the warnings for the user so far."""
+        return self._notes.union(*(own.notes for own in self._backends.copy().values()))
 
     def backend(self, *, on_cpu: bool = False) -> "Backend":
         """Return the back end of the chosen device, or with `on_cpu` the CPU's."""
@@ -36,7 +41,7 @@ class ScoringContext:
         with self._lock:
             if key not in self._backends:
                 self._backends[key], notes = open_backend(device, self._thread_count())
-                self.notes.update(notes)
+                self._notes.update(notes)
             return self._backends[key]
 
     def scorer(self, *, on_cpu: bool = False) -> "BatchScorer":
@@ -50,7 +55,7 @@ class ScoringContext:
             if key not in self._scorers:
                 backend = self.backend(on_cpu=on_cpu)
                 scorer = BatchScorer(parse_model(self._model_file or b""), backend)
-                self.notes.update(scorer.predictor.notes)
+                self._notes.update(scorer.predictor.notes)
                 self._scorers[key] = scorer
             return self._scorers[key]
 
@@ -58,19 +63,18 @@ class ScoringContext:
         return os.getpid(), "cpu" if on_cpu else self._device
 
     def _thread_count(self) -> int:
-        """A GPU's worker gets that GPU's share of the cores. A CPU worker gets one per task."""
-        if self._threads:
-            return self._threads
+        """A CPU worker gets one. A GPU's worker is told its share, or has its GPU's cores."""
+        if threads := self._threads or int(os.environ.get(devices.THREADS_VARIABLE, 0)):
+            return threads
         has_gpu = self._device != "cpu" and not devices.unavailable_reason()
         return max(usable_cores() // devices.gpu_count(), 1) if has_gpu else 1
 
 
 def is_cuda_fault(error: BaseException) -> bool:
     """Tell whether the error is one after which every CUDA call of the process fails."""
-    backend = sys.modules.get("gpu_blur.backends.cuda")
-    return backend is not None and (
-        isinstance(error, backend.FAULTS) or "cudaError" in str(error)  # as XGBoost words it
-    )
+    # By name, since importing cuBLAS for its error takes long. XGBoost has only its own type.
+    is_cupys = type(error).__name__ in ("CUDARuntimeError", "CUDADriverError", "CUBLASError")
+    return "gpu_blur.backends.cuda" in sys.modules and (is_cupys or "cudaError" in str(error))
 
 
 def speed_up_imports() -> None:

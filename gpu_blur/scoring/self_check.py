@@ -10,7 +10,8 @@ from PIL import Image, ImageFilter
 from gpu_blur.backends.base import Backend
 from gpu_blur.backends.cpu import CpuBackend
 from gpu_blur.decode import DecodeOptions, decode
-from gpu_blur.decode.nvidia import GpuDecoder, header_for_gpu
+from gpu_blur.decode.jpeg_header import END
+from gpu_blur.decode.nvidia import GpuDecoder
 from gpu_blur.errors import DeviceError
 from gpu_blur.features import layout
 from gpu_blur.model import load_model
@@ -59,13 +60,30 @@ def check_scoring(backend: Backend) -> None:
         raise DeviceError("it does not tell the sharp test images from the blurred ones")
 
 
-def check_decoder(decoder: GpuDecoder, backend: Backend) -> None:
-    """Raise DeviceError unless a GPU decoder's pixels are close to libjpeg-turbo's."""
-    files = built_in_files()
-    headers = [header for data in files if (header := header_for_gpu(data))]
-    for data, image in zip(files, decoder.decode(files, headers, DecodeOptions()), strict=True):
+def damaged_files(data: bytes) -> list[bytes]:
+    """Return copies of a JPEG whose scan ends early, or has a hole, a marker or zeros."""
+    head, tail = data[: len(data) // 2], data[len(data) // 2 :]
+    return [
+        head,
+        head + END,
+        head + tail[1000:],
+        head + b"\xff\xc4" + tail,
+        head + bytes(2048) + tail[2048:],
+    ]
+
+
+def check_decoder(decoder: GpuDecoder) -> None:
+    """Raise DeviceError unless a decoder gets only whole files, and matches libjpeg-turbo."""
+    from gpu_blur.backends.cuda import CudaBackend
+
+    backend, files = CudaBackend([decoder], 1), built_in_files()
+    damaged = damaged_files(files[1]) + damaged_files(files[2])
+    is_checked = backend.check(list(enumerate(files + damaged))).is_checked
+    if is_checked.tolist() != [True] * len(files) + [False] * len(damaged):
+        raise DeviceError("the GPU does not tell whole files from damaged ones")
+    for data, image in zip(files, decoder.decode(files, DecodeOptions()), strict=True):
         if image is None:
             raise DeviceError("it decodes no JPEG on this GPU")
-        luma = backend.to_host(image.pixels)[:, :, 0].astype(int)
+        luma = backend.to_host(image)[:, :, 0].astype(int)
         if (worst := np.abs(luma - decode(data, DecodeOptions()).pixels).max()) > _GREY_TOLERANCE:
             raise DeviceError(f"it is up to {worst} grey levels from libjpeg-turbo")

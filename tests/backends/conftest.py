@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from gpu_blur.kernels import cuda
+from gpu_blur.kernels import cuda, scan_check
 from gpu_blur.scoring import backend_selection
 from tests.support import simulated_gpu
 
@@ -18,9 +18,11 @@ def simulated(monkeypatch):
     def forget():
         sys.modules.pop("gpu_blur.backends.cuda", None)
         cuda._kernel.cache_clear()
+        scan_check._kernel.cache_clear()
         backend_selection._open_cuda.cache_clear()
 
     forget()
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     simulated_gpu.install(monkeypatch.setitem, monkeypatch.setattr)
     for name, value in vars(simulated_gpu.faults).items():
         monkeypatch.setattr(simulated_gpu.faults, name, value)  # restored afterwards

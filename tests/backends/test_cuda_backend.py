@@ -2,20 +2,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 
-from gpu_blur import DeviceError, Scorer, storage
+from gpu_blur import DeviceError, Scorer
 from gpu_blur.backends import devices
 from gpu_blur.backends.cpu import CpuBackend
-from gpu_blur.backends.decode_scheduler import HOST, DecodeJob
+from gpu_blur.backends.decode_jobs import DecodeJobs
+from gpu_blur.backends.decode_scheduler import HOST
 from gpu_blur.columns import DECODER, to_verdicts
-from gpu_blur.decode.nvidia import header_for_gpu
 from gpu_blur.features.spec import FeatureSpec
 from gpu_blur.model import load_model
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.batch_scorer import BatchScorer
-from gpu_blur.sources import files
 from gpu_blur.threshold import apply_threshold
 from tests.support.photos import encoded, photo, sharp_jpeg, small_jpegs
 
@@ -73,10 +71,12 @@ def test_files_of_every_kind_get_the_cpus_verdict(cupy, scorer):
     assert counts["cuda/nvjpeg-cuda"] and counts["cuda/host"]
 
 
-@pytest.mark.parametrize("name", awkward_files())
-def test_awkward_files_are_not_sent_to_the_gpu_decoder(name):
-    assert header_for_gpu(awkward_files()[name]) is None
-    assert header_for_gpu(sharp_jpeg() + b"data after the end")
+def test_awkward_files_are_not_sent_to_the_gpu_decoder_but_a_letterboxed_one_is(cupy):
+    letterboxed = encoded(ImageOps.expand(photo().resize((256, 144)), (0, 56)))
+    batch = [sharp_jpeg() + b"data after the end", letterboxed, *awkward_files().values()]
+    jobs = gpu_scorer().backend.check(list(enumerate(batch)))
+    assert jobs.is_checked.tolist() == [True, True] + [False] * len(awkward_files())
+    assert not any("after" in name for name in on_gpu([letterboxed] * 6)[1])
 
 
 def test_a_scan_that_ends_early_gets_the_cpus_verdict(cupy):
@@ -93,29 +93,47 @@ def test_what_the_gpu_decoder_fails_on_goes_to_the_host(simulated, scorer, spoil
     simulated.faults.decoded = spoil
     verdicts, counts = on_gpu(batch, batch_scorer)
     assert_same(verdicts, scorer(batch), 1e-4)
-    assert counts == {"cuda/host": 6}
+    assert all(name.startswith("cuda/host") for name in counts) and len(counts) > 1
+
+
+def test_a_batch_that_the_engines_refuse_goes_to_the_cuda_decoder(simulated, scorer):
+    batch_scorer, batch = gpu_scorer(), list(small_jpegs(6))
+    rates = batch_scorer.backend.scheduler.rates
+    rates.update(dict.fromkeys(rates, 1e9))
+    simulated.faults.fails_batches = ["HW_GPU_ONLY"]
+    verdicts, counts = on_gpu(batch, batch_scorer)
+    assert_same(verdicts, scorer(batch), 1e-4)
+    assert counts["cuda/nvjpeg-cuda after jpeg-engines"] == 2 and rates["jpeg-engines"] == 1e9
+    assert batch_scorer.backend.notes == {
+        "the jpeg-engines decoder refused a batch: nvjpeg error 6"
+    }
 
 
 def test_launches_and_waits_do_not_grow_with_the_batch(simulated):
     batch_scorer, seen = gpu_scorer(), []
+    rates = batch_scorer.backend.scheduler.rates
     for count in (6, 30):
-        batch_scorer.backend.scheduler.rates = dict.fromkeys(
-            batch_scorer.backend.scheduler.rates, 1.0
-        )
+        rates.update(dict.fromkeys(rates, 1.0))
         simulated.calls.clear()
-        on_gpu(small_jpegs(count), batch_scorer)
+        on_gpu([sharp_jpeg(128)] * count, batch_scorer)
         seen.append(simulated.calls.copy())
     assert seen[0] == seen[1]
-    assert seen[0]["launch"] == 5  # the bottoms, two halvings, all sums and all lags
+    assert seen[0]["launch"] == 8 + 5  # the scans; the corners, two halvings, all sums and all lags
 
 
 def test_decoders_share_by_their_rates_and_the_host_takes_what_only_it_can(simulated):
     scheduler = gpu_scorer().backend.scheduler
     scheduler.rates = {"jpeg-engines": 6.0, "nvjpeg-cuda": 3.0, HOST: 1.0}
-    jpegs = [DecodeJob(b"", header_for_gpu(sharp_jpeg()), 1)] * 100
-    assert [len(share) for share in scheduler.assign(jpegs).values()] == [60, 30, 10]
-    shares = scheduler.assign(jpegs + [DecodeJob(b"", None, 1)] * 50)
-    assert shares[HOST] == list(range(100, 150))
+    jobs = DecodeJobs(*[[]] * 2, np.arange(150) < 100, np.ones(150, int), *[[]] * 3)
+    assert list(map(len, scheduler.assign(jobs.part(slice(100))).values())) == [60, 30, 10]
+    assert scheduler.assign(jobs)[HOST].tolist() == list(range(100, 150))
+
+
+@pytest.mark.parametrize("threads", [4, 5, 16])
+def test_there_are_no_more_threads_than_cores(simulated, threads):
+    backend = open_backend("cuda", threads).backend
+    decoders = [count for name, count in simulated.calls.items() if name.startswith("threads of")]
+    assert len(decoders) == 2 and 1 + sum(decoders) + backend.threads == threads
 
 
 def test_batches_shrink_when_memory_runs_out(simulated, scorer):
@@ -124,6 +142,9 @@ def test_batches_shrink_when_memory_runs_out(simulated, scorer):
     simulated.faults.most_bytes = 300_000  # The sums of three images fit.
     assert_same(on_gpu(batch, batch_scorer)[0], scorer(batch))
     assert batch_scorer.backend.batch_pixels < before / 100
+    simulated.faults.most_bytes, shrunk = None, batch_scorer.backend.batch_pixels
+    on_gpu(batch, batch_scorer)
+    assert batch_scorer.backend.batch_pixels > shrunk
     simulated.faults.most_bytes = 1
     assert on_gpu(batch[:1], batch_scorer)[0][0].status == "failed"
 
@@ -214,16 +235,15 @@ def test_no_card_is_quiet_under_auto_and_an_error_under_cuda(monkeypatch):
         Scorer(device="cuda")
 
 
-def test_cucim_reads_a_pyramid_by_level(cupy, scorer, tmp_path, monkeypatch):
-    pytest.importorskip("cucim")
-    base = photo().resize((600, 600))
-    with tifffile.TiffWriter(tmp_path / "slide.tif") as tiff:
-        for side in (2400, 1200, 600):
-            pixels = np.asarray(base.resize((side, side)))
-            tiff.write(pixels, tile=(256, 256), compression="jpeg", subfiletype=int(side < 2400))
-    monkeypatch.setattr(files, "_READ_WHOLE_BYTES", 0)
-    verdicts, counts = on_gpu([files.content_of(storage.entry_of(str(tmp_path / "slide.tif")))])
-    assert counts == {"cuda/cucim": 1}
-    small = scorer(base)
-    enlarged = small._replace(width=2400, height=2400, blur_size=4 * small.blur_size)
-    assert_same(verdicts, [enlarged], 0.05)
+def test_an_array_on_another_gpu_is_copied_over(simulated, scorer):
+    import cupy
+
+    with cupy.cuda.Device(1):
+        image = cupy.asarray(np.asarray(photo("chelsea.png")))
+    assert_same([Scorer(device="cuda")(image)], [scorer(photo("chelsea.png"))], 1e-3)
+
+
+def test_each_array_of_a_stack_has_its_own_range(cupy, scorer):
+    rgb = np.asarray(photo("chelsea.png"), np.float32)
+    arrays = [rgb, rgb / 255, rgb / 127.5 - 1, 3000 + rgb / 100, rgb * 0]
+    assert_same(Scorer(device="cuda")(cupy.asarray(np.stack(arrays))), scorer(arrays), 1e-3)

@@ -5,34 +5,39 @@ import os
 import subprocess
 import sys
 
-import pytest
+from bench.gpu_stages import STAGES
+from tests.support.commands import with_site
 
-from bench import gpu_stages
+
+def bench(out, *arguments, env):
+    command = [sys.executable, "-m", "bench.gpu", "-o", out, *arguments]
+    status = subprocess.run(command, env=env, capture_output=True).returncode
+    tables = json.loads(out.read_text())["tables"]
+    return status, {name: {row["Name"]: row for row in rows} for name, rows in tables.items()}
 
 
-@pytest.fixture
-def tiny(simulated, monkeypatch):
-    monkeypatch.setattr(
-        gpu_stages, "SIZES", {"256 px": (96, 96, 3000), "2 Mpixel": (160, 120, 3000)}
+def test_every_stage_passes_on_the_simulated_gpu(simulated, labelled, tmp_path):
+    env = with_site("simulated_gpu")
+    status, tables = bench(tmp_path / "out.json", labelled, "--rehearse", env=env)
+    assert [rows.get("failed") or rows.get("not run") for rows in tables.values()] == [None] * 9
+    assert status == 0
+    assert tables["agreement"]["real photos"]["Same verdict"] == 24
+    assert tables["damage"]["256 px, jpeg-engines"]["Decoded with no error"] > 0
+    assert tables["decoders"]["256 px, jpeg-engines"]["Largest grey gap"] == 0
+    assert tables["kernels"]["256 px, lbp-grid from cuCIM and CuPy"]["Note"].startswith("not run")
+    assert tables["steady"]["2 Mpixel, cuda, 2 processes"]["Images/s"]["median"] > 0
+    assert "cuda/jpeg-engines" in tables["jobs"]["256 px, cuda"]
+
+
+def test_a_stage_that_fails_costs_no_other(simulated, tmp_path):
+    env = with_site("simulated_gpu", WRONG_SUMS="1")
+    status, tables = bench(
+        tmp_path / "out.json", "--rehearse", "--stages", "damage", "race", env=env
     )
-    monkeypatch.setattr(gpu_stages, "SCALE", 0.001)
-    monkeypatch.setitem(sys.modules, "cucim.skimage", None)
-    gpu_stages.files_of.cache_clear()
-
-
-def test_the_stages_run_and_a_missing_package_costs_only_its_own_figure(tiny, labelled):
-    assert dict(gpu_stages.agreement([labelled]))["real photos"]["Same verdict"] == 24
-    assert dict(gpu_stages.decoders([]))["256 px, jpeg-engines"]["Largest grey gap"] == 0
-    kernels = dict(gpu_stages.kernels([]))
-    assert kernels["256 px, lbp-grid from cuCIM and CuPy"]["Note"].startswith("not run")
-    assert kernels["2 Mpixel, plane to score"]["Images/s"]["median"] > 0
-    jobs = dict(gpu_stages.jobs([]))
-    for cells in (jobs["256 px, cuda"], jobs["2 Mpixel, cpu"]):
-        assert sum(count for name, count in cells.items() if name.startswith("Decoded by")) == 3
+    assert "self-check" in tables["damage"]["failed"]["Note"] and "passed" in tables["race"]
+    assert status == 1
 
 
 def test_with_no_gpu_nothing_is_reported_as_measured(tmp_path):
-    command = [sys.executable, "-m", "bench.gpu", "-o", tmp_path / "out.json"]
-    assert subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).returncode == 1
-    stages = json.loads((tmp_path / "out.json").read_text())["tables"]
-    assert [[row["Name"] for row in rows] for rows in stages.values()] == [["not run"]] * 5
+    status, tables = bench(tmp_path / "out.json", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert status == 1 and [list(rows) for rows in tables.values()] == [["not run"]] * len(STAGES)

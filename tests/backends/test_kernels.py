@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_blur.features import layout
-from gpu_blur.kernels import cuda
+from gpu_blur.kernels import cuda, scan_check
 from gpu_blur.kernels.sums import Sum
 from tests.support import oracle
 
@@ -37,10 +37,16 @@ def test_strided_device_planes(cupy, view):
     np.testing.assert_array_equal(cupy.asnumpy(sums), oracle.patch_sums(plane[view], windows, 5))
 
 
+def test_an_upload_is_not_overwritten_while_it_waits(cupy):
+    uploads = [cuda._on_device([np.full((256, 256), value, np.uint8)] * 8) for value in range(4)]
+    assert [np.unique(cupy.asnumpy(own[-1])).tolist() for _, own in uploads] == [[0], [1], [2], [3]]
+
+
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
-def test_nvrtc_builds_with_no_spills(architecture):
+@pytest.mark.parametrize(("module", "kernels"), [(cuda, 4), (scan_check, 1)])
+def test_nvrtc_builds_with_no_spills(architecture, module, kernels):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(cuda.source().encode(), b"patch_sums.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(module.source().encode(), b"patch_sums.cu", 0, [], [])
     options = [f"--gpu-architecture={architecture}".encode(), b"--ptxas-options=-v"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
@@ -49,7 +55,7 @@ def test_nvrtc_builds_with_no_spills(architecture):
     usage = re.findall(
         rb"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
     )
-    assert usage == [(b"0", b"0", b"0")] * 3, log.decode()
+    assert usage == [(b"0", b"0", b"0")] * kernels, log.decode()
 
 
 @pytest.mark.gpu

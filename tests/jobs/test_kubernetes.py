@@ -67,7 +67,7 @@ def test_the_operators_schema_accepts_the_job(apply, env, kind):
     (worker,) = job["spec"]["cluster"]["spec"]["worker"]["spec"]["containers"]
     assert ("--device cuda" in settings["GPU_BLUR_ARGUMENTS"]) == (kind == "gpu")
     assert ("nvidia.com/gpu" in worker["resources"]["limits"]) == (kind == "gpu")
-    assert ("dask cuda worker" in worker["command"][-1]) == (kind == "gpu")
+    assert ("gpu-blur gpu-workers" in worker["command"][-1]) == (kind == "gpu")
     worker["resources"]["limits"]["cpu"] = 1
     assert not validator.is_valid(job["spec"])
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,6 @@ from gpu_blur.backends import devices
 from tests.jobs.conftest import JOBS, is_working, resume_line
 from tests.support import hosts
 from tests.support.commands import rows, run, wait_until
-from tests.support.required import needs
 
 
 class Slurm:
@@ -102,12 +100,11 @@ def test_a_cpu_cluster_resumes_and_ends_cleanly(slurm, env, bare_env, hanging, t
 
 
 def test_a_gpu_cluster_with_no_gpu_stops_and_says_so(slurm, env):
-    needs(find_spec("dask_cuda"), "dask-cuda is not installed")
     if devices.gpu_count():
         pytest.skip("this machine has a GPU")
     slurm.edit("slurm-gpu.sbatch", nodes=1)
     statuses, log = slurm.finish(slurm.submit("sbatch mine.sbatch --worker-timeout 10", env))
     assert statuses == [3] and "no worker joined" in log, log
-    assert "Usage:" not in log  # `dask cuda worker` knows the options, and fails only later.
+    assert "no NVIDIA GPU is visible" in log
     assert resume_line(log).endswith("/mine.sbatch --worker-timeout 10")
     assert not os.path.exists(env["CLUSTER_DIR"])

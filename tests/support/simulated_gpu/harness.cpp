@@ -78,8 +78,20 @@ static void launch(unsigned blocks_x, unsigned blocks_y, unsigned threads) {
             for (unsigned first = 0; first < threads; first += 32) run_warp(first);
 }
 
+#ifdef PIECE_BYTES
+extern "C" void launch_follow_scans(unsigned x, unsigned y, unsigned threads, unsigned char* data, long long* plans,
+                                    unsigned short* tables, long long* pieces, int count, long long* before, long long* after) {
+    kernel = [=] { follow_scans(data, plans, tables, pieces, count, before, after); };
+    launch(x, y, threads);
+}
+#else
 extern "C" void launch_halve(unsigned x, unsigned y, unsigned threads, Plane* from, Plane* to) {
     kernel = [=] { halve(from, to); };
+    launch(x, y, threads);
+}
+
+extern "C" void launch_probe_sums(unsigned x, unsigned y, unsigned threads, Plane* planes, int count, long long* out) {
+    kernel = [=] { probe_sums(planes, count, out); };
     launch(x, y, threads);
 }
 
@@ -92,3 +104,4 @@ extern "C" void launch_lag_counts(unsigned x, unsigned y, unsigned threads, Plan
     kernel = [=] { lag_counts(windows, regions, grid, sums, out); };
     launch(x, y, threads);
 }
+#endif

@@ -7,6 +7,7 @@ import traceback
 from tests.support import simulated_gpu
 
 simulated_gpu.install()
+simulated_gpu.faults.wrong_sums = "WRONG_SUMS" in os.environ
 
 
 def fault_once():

@@ -1,0 +1,27 @@
+"""The stages of bench.gpu. Each yields the rows of its table, as (name, cells)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bench.gpu_stages import checks, jobs, parts
+from bench.gpu_stages.inputs import Figures
+
+
+class Stage(NamedTuple):
+    """A function of the paths of the user's photos, and its time limit."""
+
+    run: Callable[[list[str]], Figures]
+    seconds: int
+
+
+STAGES = {
+    "machine": Stage(checks.machine, 60),
+    "tests": Stage(checks.tests, 120),
+    "agreement": Stage(checks.agreement, 40),
+    "damage": Stage(checks.damage, 30),
+    "race": Stage(checks.race, 20),
+    "decoders": Stage(parts.decoders, 50),
+    "kernels": Stage(parts.kernels, 40),
+    "steady": Stage(jobs.steady, 200),
+    "jobs": Stage(jobs.jobs, 300),
+}
