@@ -1,9 +1,10 @@
 """Times the host's share of the GPU path, with no GPU. These are CPU figures.
 
-The real CuPy runs on a device that computes nothing. nvImageCodec takes each file, and decodes none.
+The real CuPy runs on a device that computes nothing. nvImageCodec takes the files, and no more.
 One Python process cannot score faster than its time under the GIL allows. py-spy samples that time.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from bench import runner
-from bench.gpu_stages.inputs import FULL_HD, SIZES, SMALL, write_set
+from bench.gpu_stages.inputs import FULL_HD, SIZES, SMALL, WORKER_VARIABLES, write_set
 from bench.tables import NamedTables, Table, measured, repeated
 from gpu_blur.benchmark.measurement import scratch_folder
 from gpu_blur.engine.score_task import ScoreTask
@@ -47,7 +48,8 @@ def _measure_once(seconds: float) -> Table:
         with scratch_folder() as scratch:
             write_set(scratch / "in", size, count)
             code = f"import bench.gpu_host as b; b._score_until_told({size!r}, {str(scratch)!r})"
-            with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as child:
+            command, variables = [sys.executable, "-c", code], os.environ | WORKER_VARIABLES
+            with subprocess.Popen(command, stdout=subprocess.PIPE, env=variables) as child:
                 child.stdout.readline(), child.stdout.readline()
                 options = f"-r {_SAMPLES_PER_SECOND} -d {seconds:.0f} -f raw --gil --nonblocking"
                 spy = [Path(sys.executable).with_name("py-spy"), "record", *options.split()]

@@ -22,7 +22,7 @@ use_tls_keys() {
     # gpu-blur retries by itself, and has its own limit for a silent worker.
     export DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES=0 DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL=None
     # With Dask's default, memory is returned after every image.
-    export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=268435456
+    export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=1073741824
     export MALLOC_MMAP_THRESHOLD_=33554432
     # Dask would keep its last thousand messages, each with a shard's listing.
     export DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH=0

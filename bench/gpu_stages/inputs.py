@@ -18,6 +18,13 @@ SMALL, FULL_HD, CAMERA = "256 px", "2 Mpixel", "12 Mpixel"
 SIZES = {SMALL: (256, 256), FULL_HD: (1920, 1080), CAMERA: (4032, 3024)}
 if IS_REHEARSAL:
     SIZES = {SMALL: (128, 128), FULL_HD: (192, 128)}
+# as in the workers of a local cluster
+WORKER_VARIABLES = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 def sized(real: float, rehearsed: float) -> float:

@@ -8,7 +8,16 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import gpu_blur
-from bench.gpu_stages.inputs import CAMERA, FULL_HD, SIZES, SMALL, Figures, sized, write_set
+from bench.gpu_stages.inputs import (
+    CAMERA,
+    FULL_HD,
+    SIZES,
+    SMALL,
+    WORKER_VARIABLES,
+    Figures,
+    sized,
+    write_set,
+)
 from bench.tables import Row, measured
 from gpu_blur.backends import devices
 from gpu_blur.benchmark.measurement import scratch_folder
@@ -53,9 +62,7 @@ def steady(_: list[str]) -> Figures:
     """Time warm tasks with 1, 4 and 8 processes on the GPU, and with one per core on the CPU."""
     spawn, cores = multiprocessing.get_context("spawn"), usable_cores()
     plans = [*(("cuda", count) for count in sized((1, 4, 8), (1, 2))), ("cpu", cores)]
-    # as Dask's nannies set them
-    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**28), MALLOC_MMAP_THRESHOLD_=str(2**25))
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.update(WORKER_VARIABLES)
     with scratch_folder() as scratch, spawn.Manager() as manager:
         shards = []
         for size, count in _SHARD_IMAGES.items():

@@ -45,7 +45,7 @@ class CpuBackend:
 
         def run(share: Iterable[tuple[Key, Source]]) -> Iterator[Result]:
             images = ((key, watched_decode(source, options)) for key, source in share)
-            return map(function, batched(images, _BATCH_IMAGES, _pixels, _BATCH_PIXELS))
+            return map(function, batched(images, _BATCH_IMAGES, decoded_size, _BATCH_PIXELS))
 
         if self.threads == 1:
             return run(items)
@@ -64,9 +64,10 @@ class CpuBackend:
         return array
 
 
-def _pixels(item: tuple[object, Decoded | Rejected]) -> int:
+def decoded_size(item: tuple[object, Decoded | Rejected]) -> int:
+    """Return the samples of a keyed image."""
     _, image = item
-    return 0 if isinstance(image, Rejected) else int(image.pixels.size)
+    return 0 if isinstance(image, Rejected) else image.pixels.size
 
 
 def encoded_size(source: Source) -> int:

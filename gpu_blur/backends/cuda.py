@@ -1,6 +1,8 @@
 """The CUDA back end. Reading, checking, decoding and computing each have their own batch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
@@ -9,11 +11,11 @@ import numpy as np
 
 from gpu_blur.backends import devices
 from gpu_blur.backends.base import DecodedBatch, Key, Result
-from gpu_blur.backends.cpu import encoded_size
+from gpu_blur.backends.cpu import decoded_size, encoded_size
 from gpu_blur.backends.decode_jobs import DecodeJobs, checked_jobs
 from gpu_blur.backends.decode_scheduler import HOST, DecodeScheduler, Images
 from gpu_blur.concurrency import batched, threaded_map
-from gpu_blur.decode import DecodeOptions
+from gpu_blur.decode import Decoded, DecodeOptions
 from gpu_blur.decode.inputs import Source
 from gpu_blur.decode.nvidia import DeviceImage, GpuDecoder, keep_freed_memory
 from gpu_blur.decode.types import Array
@@ -60,10 +62,13 @@ class CudaBackend:
         batches = batched(read, _BATCH_IMAGES, lambda item: encoded_size(item[1]), _BATCH_BYTES)
         checked = threaded_map(self.check, batches, threads=1, ahead=1)
         parts = (part for jobs in checked for part in self._within_budget(jobs))
-        for jobs, images in threaded_map(decode, parts, threads=1, ahead=1):
+        decoded = threaded_map(decode, parts, threads=1, ahead=1)
+        # The model's cost is per call, and once halved, many more images fit in a batch.
+        halved = chain.from_iterable(self._confirmed(*own, options) for own in decoded)
+        for batch in batched(halved, _BATCH_IMAGES, decoded_size, self.batch_pixels):
             # XGBoost orders its work with the default stream only.
             with self.device, cupy.cuda.Stream.null:
-                results = self._within_memory(jobs, images, options, function)
+                results = self._within_memory(batch, function)
             yield from results
 
     def check(self, items: list[tuple[Any, Source]]) -> DecodeJobs:
@@ -102,46 +107,53 @@ class CudaBackend:
             jobs = jobs.part(slice(count, None))
 
     def _within_memory(
-        self,
-        jobs: DecodeJobs,
-        images: Images,
-        options: DecodeOptions,
-        function: Callable[[DecodedBatch[Key]], Result],
+        self, batch: DecodedBatch[Key], function: Callable[[DecodedBatch[Key]], Result]
     ) -> list[Result]:
         """Call `function` on the batch, or on its halves if the GPU runs out of memory."""
-        try:
-            self._replace_stale(jobs, images, options)
-            result = function(list(zip(jobs.keys, images, strict=True)))
+        with suppress(MemoryError):  # Leaving it first frees the arrays that its traceback holds.
+            result = function(batch)
             self.batch_pixels = min(int(self.batch_pixels * _GROWTH) + 1, self._most_pixels)
             return [result]
-        except MemoryError:
-            pass  # Leaving the handler first frees the arrays that its traceback holds.
-        cupy.get_default_memory_pool().free_all_blocks()
-        if len(images) == 1:
+        self._shrink(sum(map(decoded_size, batch)))
+        if len(batch) == 1:
             failure = Rejected(Status.FAILED, "the GPU has too little memory; try --device cpu")
-            return [function([(jobs.keys[0], failure)])]
-        self.batch_pixels = max(min(self.batch_pixels, int(jobs.pixels.sum()) // 2), 1)
-        halves = slice(len(images) // 2), slice(len(images) // 2, None)
-        return [
-            result
-            for half in halves
-            for result in self._within_memory(jobs.part(half), images[half], options, function)
-        ]
+            return [function([(batch[0][0], failure)])]
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return [result for half in halves for result in self._within_memory(half, function)]
 
-    def _replace_stale(self, jobs: DecodeJobs, images: Images, options: DecodeOptions) -> None:
-        """A decoder may skip an image, and leave zeros or old pixels. A few pixels show that."""
-        planes = {
-            index: image.pixels
-            for index, image in enumerate(images)
-            if type(getattr(image, "pixels", None)) is DeviceImage
-        }
-        if not planes or options.colour:
-            return
-        indices = np.fromiter(planes, int)
-        corners, overall = cuda.probe_means([*planes.values()]).T
-        is_off = abs(corners - jobs.first_means[indices]) > _MEAN_TOLERANCE
-        is_off &= (jobs.orientations[indices] == 1) | (not options.upright)
-        if len(stale := indices[is_off | (overall == 0)]):
-            again = self.scheduler.on_host(jobs, stale, options, f"{HOST} after wrong pixels")
+    def _shrink(self, too_many_pixels: int) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+        self.batch_pixels = max(min(self.batch_pixels, too_many_pixels // 2), 1)
+
+    def _confirmed(
+        self, jobs: DecodeJobs, images: Images, options: DecodeOptions
+    ) -> Iterable[tuple[Any, Any]]:
+        """Halve what the GPU has decoded, and have the host decode again what looks wrong."""
+        own = [i for i, image in enumerate(images) if type(image) is Decoded and _is_gpus(image)]
+        if own and not options.colour:
+            indices, planes = np.array(own), [images[index].pixels for index in own]
+            is_turned = (jobs.orientations[indices] != 1) & options.upright
+            try:
+                with self.device, cupy.cuda.Stream.null:
+                    halved = cuda.halved(planes, options)
+                    # This waits, so the decoder may then have its buffers back.
+                    stale = indices[_looks_stale(planes, jobs.first_means[indices], is_turned)]
+                for place, plane in halved.items():
+                    images[own[place]] = Decoded(plane, *images[own[place]][1:])
+            except MemoryError:
+                self._shrink(int(jobs.pixels.sum()))
+                stale = indices
+            again = self.scheduler.on_host(jobs, stale, options, f"{HOST} after doubtful pixels")
             for index, image in zip(stale.tolist(), again, strict=True):
                 images[index] = image
+        return zip(jobs.keys, images, strict=True)
+
+
+def _is_gpus(image: Decoded) -> bool:
+    return type(image.pixels) is DeviceImage
+
+
+def _looks_stale(planes: list[Array], first_means: Array, is_turned: Array) -> Array:
+    """A decoder may skip an image, and leave zeros or old pixels. A few pixels show that."""
+    corners, overall = cuda.probe_means(planes).T
+    return (abs(corners - first_means) > _MEAN_TOLERANCE) & ~is_turned | (overall == 0)

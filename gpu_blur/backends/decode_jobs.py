@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import cupyx
 import numpy as np
 
 from gpu_blur.backends.cpu import encoded_size
@@ -36,7 +37,8 @@ def checked_jobs(items: list[tuple[Any, Any]], *, has_decoders: bool) -> DecodeJ
     """Read the headers of (key, source) pairs, and check their scans on the current stream."""
     keys, sources = zip(*items, strict=True)
     files = [own if type(own) is bytes and own[:2] == b"\xff\xd8" else b"" for own in sources]
-    plans = jpeg_plan.plan_files(files)
+    # Pinned memory is kept in a pool, so it needs no page faults, and the GPU reads it directly.
+    plans = jpeg_plan.plan_files(files if has_decoders else [b""] * len(files), cupyx.empty_pinned)
     sizes = plans.rows[:, [WIDTH, HEIGHT]]
     pixels = sizes.prod(axis=1)
     is_checked = (sizes.min(axis=1) >= MIN_SIDE) & (pixels <= _MAX_PIXELS) & has_decoders

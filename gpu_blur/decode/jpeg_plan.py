@@ -4,6 +4,7 @@ A plain file is 8-bit baseline, grey or YCbCr, with a header that has nothing to
 check of a scan and the bands of --quick both start from here. It reads untrusted bytes.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -55,12 +56,14 @@ class Plans(NamedTuple):
         return [exif_orientation(view[start:stop]) if stop else 1 for start, stop in places]
 
 
-def plan_files(files: list[bytes]) -> Plans:
-    """Read the headers of some files, or of their first bytes."""
-    data = np.frombuffer(b"".join(files), np.uint8)
+def plan_files(files: list[bytes], empty: Callable[..., Array] = np.empty) -> Plans:
+    """Read the headers of some files, or of their first bytes. `empty` makes room for them all."""
+    bounds = np.cumsum([0, *map(len, files)])
+    data = empty(max(int(bounds[-1]), 1), np.uint8)
+    np.concatenate([np.frombuffer(own, np.uint8) for own in files], out=data[: bounds[-1]])
     rows = np.zeros((len(files), len(FIELDS)), np.int64)
     tables = np.zeros((len(files), 4, TABLE_SIZE), np.uint16)
-    _plan_all(data, np.cumsum([0, *map(len, files)]), rows, tables)
+    _plan_all(data, bounds, rows, tables)
     return Plans(data, rows, tables)
 
 

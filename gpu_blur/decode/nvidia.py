@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 from gpu_blur.decode.types import DecodeOptions
@@ -16,12 +17,13 @@ ERRORS = (RuntimeError, ValueError, MemoryError)
 class DeviceImage:
     """Pixels on a GPU. It asks their owner once where they are, since each question is slow."""
 
-    __slots__ = ("__cuda_array_interface__", "_owner", "place", "shape")
+    __slots__ = ("__cuda_array_interface__", "_owner", "place", "shape", "size")
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: Any, interface: dict[str, Any] | None = None) -> None:
         self._owner = owner
-        self.__cuda_array_interface__ = interface = owner.__cuda_array_interface__
+        self.__cuda_array_interface__ = interface = interface or owner.__cuda_array_interface__
         self.shape = shape = interface["shape"]
+        self.size = prod(shape)
         pitch = strides[0] if (strides := interface.get("strides")) else shape[1]
         self.place = interface["data"][0], pitch, shape[0], shape[1]
 

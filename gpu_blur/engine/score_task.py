@@ -108,7 +108,7 @@ class _Checksums:
 
     def __init__(self, stored: StoredVerdicts) -> None:
         self._stored = stored
-        self._read: dict[str, int] = {}
+        self._read: dict[str, Entry] = {}
 
     def added_to(self, key: ItemKey, content: Content | None) -> ItemKey:
         entry, member, position = key
@@ -120,6 +120,7 @@ class _Checksums:
             return key
         else:
             if entry.path not in self._read:
-                self._read[entry.path] = self._stored.checksum(entry) or read_checksum(entry)
-            checksum = self._read[entry.path]
+                checksum = self._stored.checksum(entry) or read_checksum(entry)
+                self._read[entry.path] = Entry(*entry[:-1], checksum)
+            return ItemKey(self._read[entry.path], member, position)
         return ItemKey(Entry(*entry[:-1], checksum), member, position)

@@ -44,6 +44,7 @@ class _Tables(NamedTuple):
     by_ring: Array  # the lags of the half plane, from the nearest
     neighbours: Array  # (2 sides, 4 directions, lags)
     on_axes: Array  # (2 axes, block lags)
+    rings: Array  # (rings, places in `by_ring`), repeated to one length
 
 
 _DY, _DX = np.mgrid[: REACH + 1, -REACH : REACH + 1].reshape(2, -1)[:, REACH + 1 :]
@@ -59,7 +60,8 @@ def _tables() -> _Tables:
         [_index(dy + s * down, dx + s * across) for down, across in steps] for s in (1, -1)
     ]
     on_axes = [_index(0 * blocks, blocks), _index(blocks, 0 * blocks)]
-    return _Tables(_index(dy, dx), np.array(neighbours), np.array(on_axes))
+    rings = [np.resize(np.arange(*own), np.diff(_BOUNDS).max()) for own in pairwise(_BOUNDS)]
+    return _Tables(_index(dy, dx), *map(np.array, (neighbours, on_axes, rings)))
 
 
 class _Lags:
@@ -80,8 +82,9 @@ class _Lags:
         self.diagonals = [own[self.tables.by_ring] for own in diagonals]
 
     def per_ring(self, reduce: Callable[..., Array], values: Array, first: int = 0) -> Array:
-        rings = pairwise(_BOUNDS[first:])
-        return self.xp.stack([reduce(values[start:stop], axis=0) for start, stop in rings])
+        if self.xp is not np:  # On a GPU, launches cost more than repeated values.
+            return reduce(values[self.tables.rings[first:]], axis=1)
+        return np.stack([reduce(values[a:b], axis=0) for a, b in pairwise(_BOUNDS[first:])])
 
 
 def _ring_mean(lags: _Lags) -> Array:

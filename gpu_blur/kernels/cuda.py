@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_blur.decode.nvidia import DeviceImage
-from gpu_blur.decode.types import Array
+from gpu_blur.decode.types import Array, DecodeOptions
 from gpu_blur.kernels import lags, sums
 from gpu_blur.kernels.sums import SUM_COUNT, Sum, Sums
 
@@ -61,19 +61,8 @@ def patch_sums(
     deepest = np.zeros(len(planes), np.int64)
     np.maximum.at(deepest, owner, level)
 
-    pyramid = [table]
-    for next_level in range(1, int(deepest.max()) + 1):
-        sources, wanted = pyramid[-1], deepest >= next_level
-        targets, memory = _allocated((sources[:, 2:] + 1) // 2 * wanted[:, None])
-        keep_alive.append(memory)
-        pyramid.append(targets)
-        _kernel("halve")(
-            (len(planes), _HALVING_BLOCKS),
-            (_BLOCK,),
-            (cupy.asarray(sources), cupy.asarray(targets)),
-        )
-
-    address, pitch, _, _ = np.stack(pyramid)[level, owner].T
+    pyramid = _pyramid(table, deepest, keep_alive)
+    address, pitch, _, _ = pyramid[level, owner].T
     views = np.stack([address + top * pitch + left, pitch, height, width], axis=1)
     out = cupy.zeros((len(views), SUM_COUNT, grid, grid), np.int64)
     blocks = (len(views), -(-grid * grid * _WARP // _BLOCK))
@@ -85,6 +74,39 @@ def patch_sums(
         _kernel("lag_counts")((len(views), 1), (lags.QUARTERS * _WARP,), arguments)
     # CuPy's pool reuses memory in stream order, so it may be let go while the kernels still run.
     return Sums(out, lag_counts)
+
+
+def halved(planes: Sequence[DeviceImage], options: DecodeOptions) -> dict[int, DeviceImage]:
+    """Halve planes as far as a decoder may, and return those that have changed, by index."""
+    table = np.array([own.place for own in planes], np.int64)
+    sides, which = np.unique(table[:, 2:].min(axis=1), return_inverse=True)
+    times = np.array([options.halvings(side, side) for side in sides.tolist()])[which]
+    memory: list[Array] = []
+    changed = np.flatnonzero(times)
+    places = _pyramid(table, times, memory)[times[changed], changed]
+    return {
+        index: DeviceImage(
+            memory[level - 1],
+            {"shape": (height, width), "typestr": "|u1", "data": (address, False), "version": 3},
+        )
+        for index, level, (address, _, height, width) in zip(
+            changed.tolist(), times[changed].tolist(), places.tolist(), strict=True
+        )
+    }
+
+
+def _pyramid(table: Table, deepest: Array, keep_alive: list[Array]) -> Table:
+    """Halve each plane `deepest` times, and return the tables of all levels."""
+    import cupy
+
+    levels = [table]
+    for level in range(1, int(deepest.max()) + 1):
+        targets, memory = _allocated((levels[-1][:, 2:] + 1) // 2 * (deepest >= level)[:, None])
+        keep_alive.append(memory)
+        tables = cupy.asarray(levels[-1]), cupy.asarray(targets)
+        _kernel("halve")((len(table), _HALVING_BLOCKS), (_BLOCK,), tables)
+        levels.append(targets)
+    return np.stack(levels)
 
 
 def _allocated(shapes: Table) -> tuple[Table, Array]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from typing import get_type_hints
 
+import numpy as np
 import pyarrow as pa
 
 from gpu_blur.columns import KEY, Columns
@@ -40,13 +41,13 @@ def make_table(batches: Sequence[Columns]) -> pa.Table:
         for name in (KEY, *Verdict._fields)
     }
     keys: list[ItemKey] = columns.pop(KEY)
-    columns["member"] = [key.member for key in keys]
-    columns |= _file_columns([key.entry for key in keys])
-    order = sorted(range(len(keys)), key=lambda row: keys[row].position)
-    schema = SCHEMA.append(FINGERPRINT)
-    return pa.table(
-        {name: [columns[name][i] for i in order] for name in schema.names}, schema=schema
-    )
+    entries, members, positions = zip(*keys, strict=True) if keys else ((), (), ())
+    # The members of a container all have one entry.
+    is_one_file = bool(keys) and entries.count(entries[0]) == len(entries)
+    of_files = _file_columns(entries[:1] if is_one_file else entries)
+    columns |= {name: own * len(keys) if is_one_file else own for name, own in of_files.items()}
+    table = pa.table({**columns, "member": members}, schema=SCHEMA.append(FINGERPRINT))
+    return table.take(np.argsort(np.array(positions, np.int64), kind="stable"))
 
 
 def entries_of(table: pa.Table) -> Iterator[Entry]:

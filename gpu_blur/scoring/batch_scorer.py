@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_blur.backends.base import Backend, DecodedBatch
-from gpu_blur.columns import DECODER, KEY, Columns, to_columns
+from gpu_blur.columns import DECODER, KEY, Columns
 from gpu_blur.decode import Decoded
 from gpu_blur.decode.inputs import Source
 from gpu_blur.model import Model
@@ -32,31 +32,40 @@ class BatchScorer:
     def _columns(self, batch: DecodedBatch[Any]) -> Columns:
         keys, images = zip(*batch, strict=True)
         decoded = [image for image in images if isinstance(image, Decoded)]
-        outputs = self.predictor([image.pixels for image in decoded]) if decoded else {}
+        columns = self._scored(decoded) if decoded else {}
+        if len(decoded) < len(images):
+            scored = {name: iter(values) for name, values in columns.items()}
+            columns = {
+                name: [
+                    getattr(image.verdict, name, None)
+                    if isinstance(image, Rejected)
+                    else next(scored[name])
+                    for image in images
+                ]
+                for name in (*Verdict._fields, DECODER)
+            }
+        return {**columns, KEY: list(keys)}
+
+    def _scored(self, images: list[Decoded]) -> Columns:
+        planes, widths, heights, _, decoders = zip(*images, strict=True)
+        outputs = self.predictor(planes)
         if "blur_size" in outputs:  # A decoder may have scaled the image down.
-            scales = [max(i.width, i.height) / max(i.pixels.shape[:2]) for i in decoded]
+            scales = np.maximum(widths, heights) / [max(own.shape[:2]) for own in planes]
             outputs["blur_size"] = (outputs["blur_size"] * scales).round(_SIZE_DECIMALS)
-        is_blank = outputs.pop(IS_BLANK, np.zeros(0, bool))
-        blanks = iter(is_blank.tolist())
-        columns = to_columns(
-            [
-                image.verdict if isinstance(image, Rejected) else _unscored(image, next(blanks))
-                for image in images
-            ]
-        )
-        for name, values in outputs.items():
-            own = iter(_rounded(values[~is_blank]))
-            columns[name] = [next(own) if s is Status.OK else None for s in columns["status"]]
-        device = self.backend.name
-        decoders = [f"{device}/{i.decoder}" if isinstance(i, Decoded) else None for i in images]
-        return {**columns, KEY: list(keys), DECODER: decoders}
-
-
-def _unscored(image: Decoded, is_blank: bool) -> Verdict:
-    status, error = (Status.BLANK, BLANK_CAUSE) if is_blank else (Status.OK, None)
-    return Verdict(status, error, width=image.width, height=image.height)
+        blank = np.flatnonzero(outputs.pop(IS_BLANK)).tolist()
+        labels = {name: f"{self.backend.name}/{name}" for name in set(decoders)}
+        plain = zip(Verdict._fields, Verdict(Status.OK), strict=True)
+        columns: Columns = {name: [value] * len(images) for name, value in plain}
+        columns |= {name: _rounded(values) for name, values in outputs.items()}
+        columns |= {"width": [*widths], "height": [*heights], DECODER: [*map(labels.get, decoders)]}
+        for row in blank:
+            columns["status"][row], columns["error"][row] = Status.BLANK, BLANK_CAUSE
+            for name in outputs:
+                columns[name][row] = None
+        return columns
 
 
 def _rounded(values: NDArray[Any]) -> list[Any]:
-    found: list[Any] = values.tolist()
-    return [round(value, _DECIMALS) for value in found] if values.dtype.kind == "f" else found
+    is_float = values.dtype.kind == "f"
+    found: list[Any] = (values.astype(float).round(_DECIMALS) if is_float else values).tolist()
+    return found

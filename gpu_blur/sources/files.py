@@ -1,5 +1,6 @@
 """Reads loose files."""
 
+import math
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -28,7 +29,7 @@ def read_files(entries: list[Entry], wanted: Wanted) -> Iterator[Item]:
         return key, content_of(key.entry) if wanted(key) else None
 
     keys = (ItemKey(entry, None, position) for position, entry in enumerate(entries))
-    waited = 0.0
+    waited, took = 0.0, math.inf
     for key in keys:
         is_slow = waited > _PATIENCE_SECONDS + key.position * _BRIEF_WAIT_SECONDS
         if is_slow or storage.is_remote(key.entry.path):
@@ -37,9 +38,11 @@ def read_files(entries: list[Entry], wanted: Wanted) -> Iterator[Item]:
             threads = min(ahead, storage.REMOTE_THREADS)
             yield from threaded_map(load, chain([key], keys), threads, ahead)
             return
-        start, working = time.monotonic(), time.thread_time()
+        is_timed = took > _BRIEF_WAIT_SECONDS  # The thread's clock costs a system call.
+        start, working = time.monotonic(), is_timed and time.thread_time()
         item = load(key)
-        waited += time.monotonic() - start - (time.thread_time() - working)
+        took = time.monotonic() - start
+        waited += took - (time.thread_time() - working) if is_timed else 0
         yield item
 
 

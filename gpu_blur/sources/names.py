@@ -1,5 +1,7 @@
 """What a name says about a file: an image, a list, or something to skip."""
 
+from functools import lru_cache
+
 from gpu_blur.decode.formats import IMAGE_EXTENSIONS
 from gpu_blur.storage import without_query
 
@@ -29,8 +31,13 @@ def is_system_folder(name: str) -> bool:
 
 def is_system_file(path: str) -> bool:
     """Tell whether a file is a resource fork, or lies in a system folder."""
-    *folders, name = path.split("/")
-    return name.startswith("._") or any(map(is_system_folder, folders))
+    folder, _, name = path.rpartition("/")
+    return name.startswith("._") or _lies_in_system_folder(folder)
+
+
+@lru_cache(maxsize=256)
+def _lies_in_system_folder(folder: str) -> bool:
+    return any(map(is_system_folder, folder.split("/")))
 
 
 def is_image_name(path: str) -> bool:

@@ -18,6 +18,7 @@ from gpu_blur.storage.remote import store_for
 
 REMOTE_THREADS = 32
 _SEQUENTIAL_BYTES, _RANDOM_BYTES = 8 * 2**20, 2**16  # of one request
+_LOCAL_BYTES = 2**17
 _NOT_A_FILE = Verdict(Status.UNREADABLE, "not a regular file")
 
 
@@ -26,7 +27,8 @@ def open_file(path: str, *, sequential: bool = True, size: int | None = None) ->
     if is_remote(path):
         return store_for(path).open(path, _SEQUENTIAL_BYTES if sequential else _RANDOM_BYTES, size)
     try:
-        return io.BufferedReader(LocalFile(path, opener=open_without_waiting))
+        file = LocalFile(path, opener=open_without_waiting)
+        return io.BufferedReader(file, _LOCAL_BYTES if sequential else io.DEFAULT_BUFFER_SIZE)
     except OSError as error:
         raise local_fault(path, error) from error
 
