@@ -23,5 +23,5 @@ STAGES = {
     "decoders": Stage(parts.decoders, 50),
     "kernels": Stage(parts.kernels, 40),
     "steady": Stage(jobs.steady, 200),
-    "jobs": Stage(jobs.jobs, 300),
+    "jobs": Stage(jobs.jobs, 340),
 }

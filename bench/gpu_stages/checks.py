@@ -47,7 +47,8 @@ def tests(_: list[str]) -> Figures:
     done = subprocess.run(
         command + ["--collect-only"] * IS_REHEARSAL, capture_output=True, text=True
     )
-    yield "failed" if done.returncode else "passed", {"Note": done.stdout[-1500:]}
+    outcome = "collected, not run" if IS_REHEARSAL else "passed"
+    yield "failed" if done.returncode else outcome, {"Note": done.stdout[-1500:]}
 
 
 def agreement(photos: list[str]) -> Figures:

@@ -92,8 +92,9 @@ def jobs(_: list[str]) -> Figures:
             for count in counts:
                 write_set(scratch / str(count), size, count)
             for device in ("cuda", "cpu"):
+                options = {"device": device, "isolate": True}
                 small, large = (
-                    gpu_blur.score(scratch / own, scratch / f"{device}-{own}", device=device)
+                    gpu_blur.score(scratch / own, scratch / f"{device}-{own}", **options)
                     for own in map(str, counts)
                 )
                 cells = _cells((many - few) / (large.seconds - small.seconds), large.decoded_by)

@@ -11,5 +11,5 @@ _GREY = 118
 def levelled(band: Array) -> Array:
     """Return a band as uint8, at a brightness that clips little. Its own is not known."""
     low, high, mean = float(band.min()), float(band.max()), float(band[::4].mean())
-    shift = np.clip(_GREY - mean, *sorted((-low, 255 - high)))
+    shift = sorted((_GREY - mean, -low, 255 - high))[1]
     return np.clip(band + np.float32(round(shift) + 0.5), 0, 255).astype(np.uint8)

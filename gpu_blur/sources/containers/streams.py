@@ -12,13 +12,8 @@ from typing import IO, Any, NamedTuple, Protocol
 
 from gpu_blur.sources.containers.base import DamagedError, parsing
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 # `zstd --long=31` needs a window of 2 GiB, which the decoder refuses by default.
-_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+_ZSTD_WINDOW_LOG = 31
 _CHUNK_BYTES = 2**16
 _COPY_BYTES = 8 * 2**20
 
@@ -51,8 +46,8 @@ _COMPRESSIONS = (
     Compression(re.compile(rb"\xfd7zXZ"), lzma.LZMAFile, partial(lzma.LZMAFile, mode="wb")),
     Compression(
         re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # pzstd starts with the second
-        partial(zstd.ZstdFile, options=_ZSTD_OPTIONS),
-        partial(zstd.ZstdFile, mode="wb"),
+        lambda file: _zstd().ZstdFile(file, options=_zstd_options()),
+        lambda file: _zstd().ZstdFile(file, "wb"),
     ),
 )
 
@@ -64,7 +59,19 @@ def compression_of(head: bytes) -> Compression | None:
 
 def zstd_decoder() -> Any:
     """Return a decompressor for one zstd frame."""
-    return zstd.ZstdDecompressor(options=_ZSTD_OPTIONS)
+    return _zstd().ZstdDecompressor(options=_zstd_options())
+
+
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
+
+
+def _zstd_options() -> dict[int, int]:
+    return {_zstd().DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG}
 
 
 def copy_stream(source: Stream, target: IO[bytes]) -> None:
