@@ -12,6 +12,8 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 inlined = numba.njit(forceinline=True, error_model="numpy")
+# For an inner loop that makes no array. Counting references there would cost a third of its time.
+borrowing = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
 def read_only(element: Any, dimensions: int) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_blur.decode.jpeg_header import exif_orientation
 from gpu_blur.decode.types import Array
-from gpu_blur.jit import cached, inlined, read_only
+from gpu_blur.jit import borrowing, cached, inlined, read_only
 
 # The columns of a plan. Places count from the start of all the data. BLOCKS is 0 unless plain.
 FIELDS = (
@@ -67,7 +67,7 @@ def plan_files(files: list[bytes], empty: Callable[..., Array] = np.empty) -> Pl
     return Plans(data, rows, tables)
 
 
-@inlined
+@borrowing
 def decode_symbol(table: Array, next_16: int) -> tuple[int, int]:
     """Return the length and the symbol of the code that 16 bits start with, or zeros."""
     for index in range(16):
