@@ -18,14 +18,18 @@ from gpu_blur.concurrency import usable_cores
 from gpu_blur.decode.inputs import Source
 from gpu_blur.errors import DeviceError
 from gpu_blur.model import read_model_file
+from gpu_blur.model.gate import can_sample
 from gpu_blur.scoring.context import ScoringContext
 from gpu_blur.sources import files
 from gpu_blur.status import Rejected, Status, Verdict, rejection_for_io
-from gpu_blur.threshold import apply_threshold
+from gpu_blur.storage import Entry
+from gpu_blur.threshold import LEAST_SAMPLED_THRESHOLD, apply_threshold
 
 log = logging.getLogger(__name__)
 
 _REMOTE_READ_BYTES = 2**20  # A request takes about as long as scoring this much.
+_CAMERA_FILE_BYTES = 4 * 2**20
+_State = tuple[bytes, str, float, int | None, bool]
 
 
 class Scorer:
@@ -43,18 +47,21 @@ class Scorer:
         *,
         threshold: float | None = None,
         threads: int | None = None,
+        quick: bool = False,
     ) -> None:
         devices.check_device_name(device)
         if device == "cuda" and (reason := devices.unavailable_reason()):
             raise DeviceError(f"device='cuda' cannot be used: {reason}")
         file = read_model_file(model)
-        self.__setstate__((file.data, device, file.threshold(threshold), threads))
+        threshold = file.threshold(threshold)
+        quick = quick and can_sample(file, threshold)
+        self.__setstate__((file.data, device, threshold, threads, quick))
 
-    def __getstate__(self) -> tuple[bytes, str, float, int | None]:
-        return self._model_file, self._device, self.threshold, self._threads
+    def __getstate__(self) -> _State:
+        return self._model_file, self._device, self.threshold, self._threads, self._quick
 
-    def __setstate__(self, state: tuple[bytes, str, float, int | None]) -> None:
-        self._model_file, self._device, self.threshold, self._threads = state
+    def __setstate__(self, state: _State) -> None:
+        self._model_file, self._device, self.threshold, self._threads, self._quick = state
         threads = self._threads or usable_cores()
         self._context = ScoringContext(self._model_file, self._device, threads)
         self._logged: set[str] = set()
@@ -78,8 +85,12 @@ class Scorer:
             raise TypeError("a batch is a list of images; `score` takes one")
         scorer = self._context.scorer()
         self._log_notes()
-        sources = (_source(image, scorer.backend) for image in images)
-        return chain.from_iterable(map(self._verdicts, scorer.score(enumerate(sources))))
+        items: Iterator[tuple[int, Source]]
+        items = enumerate(_source(image, scorer.backend) for image in images)
+        if self._quick and self.threshold >= LEAST_SAMPLED_THRESHOLD:
+            items = ((key, own.entry() if type(own) is _Unread else own) for key, own in items)
+            items = self._context.sampler().sift(items, _CAMERA_FILE_BYTES, scorer.backend.threads)
+        return chain.from_iterable(map(self._verdicts, scorer.score(items)))
 
     @property
     def device(self) -> str:
@@ -89,7 +100,9 @@ class Scorer:
         return name
 
     def _verdicts(self, batch: Columns) -> Iterator[Verdict]:
-        batch["is_blurred"] = apply_threshold(batch["blur_score"], self.threshold)
+        batch["is_blurred"] = apply_threshold(
+            batch["blur_score"], self.threshold, batch["is_sampled"]
+        )
         return to_verdicts(batch)
 
     def _log_notes(self) -> None:
@@ -155,5 +168,8 @@ class _Unread:
         self._entry = None if storage.is_remote(path) else storage.entry_of(path)
         self.size = (self._entry.size or 0) if self._entry else _REMOTE_READ_BYTES
 
+    def entry(self) -> Entry:
+        return self._entry or storage.entry_of(self._path)
+
     def __call__(self) -> Source:
-        return files.content_of(self._entry or storage.entry_of(self._path))
+        return files.content_of(self.entry())

@@ -37,6 +37,7 @@ class Verdict(NamedTuple):
     height: Annotated[int | None, "int32"] = None
     blur_size: Annotated[float | None, "float64"] = None
     blur_kind: Annotated[str | None, "string"] = None
+    is_sampled: Annotated[bool, "bool"] = False
 
 
 class Rejected(Exception):  # noqa: N818
@@ -50,6 +51,14 @@ class Rejected(Exception):  # noqa: N818
 
     def __str__(self) -> str:
         return str(self.verdict.error)
+
+
+class Sampled(Rejected):
+    """An image that a band has shown to be sharp. Like a rejected one, it is not decoded."""
+
+    def __init__(self, score: float, width: int, height: int, checksum: int) -> None:
+        self.verdict = Verdict(Status.OK, None, score, None, width, height, is_sampled=True)
+        self.checksum = checksum
 
 
 def rejection_for_io(error: Exception) -> Rejected:

@@ -22,7 +22,7 @@ def status(out: options.Results, as_json: options.Json = False) -> None:
     from gpu_blur.results.stored import StoredResults
 
     results = StoredResults(out)
-    summary = Summary(results.path, results.tally())
+    summary = Summary(results.path, results.tally(), sampled=results.count_sampled())
     leases = lease.read_leases(results.path) if results.is_folder else {}
     jobs = [job for job in leases.values() if lease.seems_alive(job)]
     causes = failures_by_cause(results.tables(only_with_failures=True))
@@ -32,6 +32,7 @@ def status(out: options.Results, as_json: options.Json = False) -> None:
         "images": summary.images,
         "counts": summary.counts,
         "blurred": summary.blurred,
+        "sampled": summary.sampled,
         "threshold": results.threshold,
         "model": results.record and results.record.model,
         "decoded_by": decoded_by,

@@ -43,6 +43,14 @@ def score(
     ] = None,
     model: options.Model = None,
     threshold: options.Threshold = None,
+    quick: Annotated[
+        bool,
+        Option(
+            "--quick",
+            help="Judge plainly sharp large JPEGs from a few bands. "
+            "Damage outside those bands goes unseen.",
+        ),
+    ] = False,
     device: options.Device = "auto",
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -97,6 +105,7 @@ def score(
                 out,
                 model=model,
                 threshold=threshold,
+                quick=quick,
                 device=device,
                 workers=workers,
                 scheduler=scheduler,
@@ -149,6 +158,8 @@ def count_lines(summary: "Summary") -> list[str]:
     lines = [f"{summary.images:,} image{'s' * (summary.images != 1)}: {listed(summary.counts)}"]
     if judged := summary.tally[Status.OK]:
         lines.append(f"Blurred: {summary.blurred:,} of {judged:,} ({summary.blurred / judged:.1%})")
+    if summary.sampled:
+        lines.append(f"Judged sharp from bands: {summary.sampled:,}")
     return lines
 
 

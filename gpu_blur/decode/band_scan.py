@@ -42,7 +42,9 @@ def _add_row(_: Any, total: Any, rows: Any, row: Any, factor: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         target, source = (
-            builder.bitcast(context.make_array(kind)(context, builder, own).data, vector.as_pointer())
+            builder.bitcast(
+                context.make_array(kind)(context, builder, own).data, vector.as_pointer()
+            )
             for kind, own in zip(signature.args[:2], args, strict=False)
         )
         one = builder.insert_element(vector(None), args[3], first)
@@ -164,7 +166,9 @@ def _in_step(state: Any, blocks: int, end: int, basis: Array, samples: Array) ->
     ),
     jpeg_plan,
 )
-def decode_mcus(data: Array, plan: Array, tables: Array, basis: Array, out: Array, progress: Array) -> int:
+def decode_mcus(
+    data: Array, plan: Array, tables: Array, basis: Array, out: Array, progress: Array
+) -> int:
     """Fill `out`, which is (rows of an MCU, MCUs, columns of an MCU), and return DONE or why not.
 
     `basis` has the samples of a block for each coefficient, in the order of the scan.

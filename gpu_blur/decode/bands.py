@@ -64,7 +64,9 @@ class BandedJpeg(NamedTuple):
         for _ in range(_READS):
             data += read(start + len(data), count)
             coded = np.frombuffer(data, np.uint8)
-            outcome = band_scan.decode_mcus(coded, self.plan, self.tables, self.basis, mcus, progress)
+            outcome = band_scan.decode_mcus(
+                coded, self.plan, self.tables, self.basis, mcus, progress
+            )
             if outcome != band_scan.TOO_FEW_BYTES:
                 break
             count = int(len(data) * min(_BYTES_MARGIN * mcus.shape[1] / max(progress[0], 1) - 1, 1))

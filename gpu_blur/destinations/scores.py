@@ -21,7 +21,7 @@ COLUMNS = {
 }
 SCORES_FILE = "blur_scores.csv"
 SAMPLE_FIELD = "blur.json"
-_TRUTHS, _KINDS, _STATUSES = (None, False, True), (None, MOTION, DEFOCUS), list(Status)
+_TRUTHS, _KINDS, _STATUSES = (None, False, True), (None, MOTION, DEFOCUS), [*Status, "sampled"]
 
 Values = dict[str, Any]
 
@@ -41,7 +41,7 @@ class Scores:
         codes = (
             _TRUTHS.index(verdict.is_blurred),
             _KINDS.index(verdict.blur_kind),
-            _STATUSES.index(verdict.status),
+            _STATUSES.index("sampled" if verdict.is_sampled else verdict.status),
         )
         self._codes.extend(codes)
 

@@ -23,7 +23,7 @@ from gpu_blur.sources.label_tables import Label, table_labels
 from gpu_blur.sources.tables import read_table
 from gpu_blur.status import Verdict
 from gpu_blur.storage import Entry, PathLike
-from gpu_blur.threshold import check_threshold
+from gpu_blur.threshold import LEAST_SAMPLED_THRESHOLD, check_threshold
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,14 @@ class Selection:
     def check(self, results: StoredResults) -> None:
         """Raise unless the run is finished, and has all that this selection needs."""
         results.require_finished()
+        has_own_limit = (self.threshold, self.worst_percent, self.max_blur_size) != (None,) * 3
+        if has_own_limit and (sampled := results.count_sampled()):
+            threshold, _ = self._cut(results)
+            if self.max_blur_size or (threshold or 0) < LEAST_SAMPLED_THRESHOLD:
+                raise UsageError(
+                    f"{sampled:,} images were judged from bands, which is not enough for so "
+                    "strict a limit; run `gpu-blur score` again without --quick to score them whole"
+                )
         if self.max_blur_size is not None and any(
             table["blur_size"].null_count > table["blur_score"].null_count
             for table in results.tables()

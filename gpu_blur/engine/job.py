@@ -26,6 +26,7 @@ from gpu_blur.engine.timeouts import run_watched
 from gpu_blur.engine.visibility import SharedFiles
 from gpu_blur.errors import UnfinishedRunError
 from gpu_blur.model import ModelFile, read_model_file
+from gpu_blur.model.gate import can_sample
 from gpu_blur.results.folder import ResultFolder
 from gpu_blur.results.lease import BusyError
 from gpu_blur.results.parts import count_skipped
@@ -47,6 +48,7 @@ def score(
     *,
     model: PathLike | None = None,
     threshold: float | None = None,
+    quick: bool = False,
     device: str = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
@@ -90,6 +92,7 @@ def score(
         summary,
         on_progress,
         on_rows or summary.rows.append,
+        quick and can_sample(model_file, threshold),
     )
     if job.run(share).needs_final_pass:
         job.run_final_pass(share.tasks)
@@ -122,6 +125,7 @@ class _Job:
     summary: Summary
     on_progress: Callable[[Progress], None]
     on_rows: Callable[[pa.Table], None]
+    quick: bool
 
     def run(self, share: Share, slot: tuple[int, int] | None = None) -> Output:
         """Score one share, and fill in the summary."""
@@ -140,6 +144,7 @@ class _Job:
                 self._score(spool, pool, output)
             summary.unfinished, summary.needs_prune = output.finish(), output.needs_prune
         summary.tally = sum((part.counts for part in output.parts), Counter())
+        summary.sampled = sum(part.sampled for part in output.parts)
         summary.failures = sum((part.failures for part in output.parts), Counter())
         summary.skipped = self.listing.skipped + count_skipped(output.parts)
         return output
@@ -154,7 +159,8 @@ class _Job:
                 time.sleep(random.random())
 
     def _plan(self, folder: ResultFolder | None, share: Share) -> Iterator[PlannedShard]:
-        template, key = ScoreTask(Shard([]), self.settings.threshold), self.settings.image_key
+        template = ScoreTask(Shard([]), self.settings.threshold, quick=self.quick)
+        key = self.settings.image_key
         if not folder and share.tasks > 1:
             # No task can check the others' rows, so nothing may depend on the rest of the listing.
             shards = split_into_shards(share.own_files(self.listing), _FIXED_SIZES, key)

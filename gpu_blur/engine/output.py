@@ -113,12 +113,13 @@ class FolderOutput(Output):
         self._lease, self.lease_path, self._listing = lease, lease.path, listing
         self._share = share
         self._expected: dict[str, str] = {}  # the tags of each shard, by its key
-        self._is_fully_listed = True
+        self._is_fully_listed = self._takes_sampled = True
 
     def expect(self, planned: PlannedShard) -> None:
         """Note that the folder needs a part for this shard."""
         self._expected[planned.key] = planned.tags
         self._is_fully_listed &= planned.is_fully_listed
+        self._takes_sampled = planned.takes_sampled
         if not planned.is_done:
             self.folder.mark_unfinished()
 
@@ -177,7 +178,9 @@ class FolderOutput(Output):
         return [part for part in present.values() if self._current.get(part.key) is not part]
 
     def _holds(self, part: Part) -> bool:
-        return self._expected.get(part.key) == part.tags
+        return self._expected.get(part.key) == part.tags and (
+            self._takes_sampled or not part.sampled
+        )
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class PlannedShard(NamedTuple):
     tags: str
     is_done: bool  # It has a part that still holds.
     is_fully_listed: bool
+    takes_sampled: bool
     task: ScoreTask | None
 
     @property
@@ -73,6 +74,7 @@ def plan_tasks(
     for shard in _at_least_one(shards):
         task, tags, part = None, tags_of(shard), stored.get(part_name(shard.key))
         is_current = bool(part and part.tags == tags and not part.named_files)
+        is_current &= template.quick or not (part and part.sampled)
         is_done = is_current and all(map(shows_changes, shard.entries))
         if not is_done and is_ours(shard):
             if shard.container:
@@ -82,7 +84,9 @@ def plan_tasks(
             reusable = {f"{template.folder}/{part.name}": part.named_files for part in parts}
             task = replace(template, shard=shard, reusable_parts=reusable)
         problems = (entry.problem.status for entry in shard.entries if entry.problem)
-        yield PlannedShard(shard.key, tags, is_done, Status.FAILED not in problems, task)
+        yield PlannedShard(
+            shard.key, tags, is_done, Status.FAILED not in problems, template.quick, task
+        )
 
 
 def _at_least_one(shards: Iterator[Shard]) -> Iterator[Shard]:

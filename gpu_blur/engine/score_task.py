@@ -14,14 +14,16 @@ from gpu_blur.results.schema import make_table, with_threshold
 from gpu_blur.scoring.context import ScoringContext
 from gpu_blur.sources.changes import checksum_of_bytes, read_checksum
 from gpu_blur.sources.containers.base import NamedFile
+from gpu_blur.sources.files import largest_of
 from gpu_blur.sources.reading import read_shard
 from gpu_blur.sources.shard import Content, ItemKey, Shard, digest
-from gpu_blur.status import Rejected, Status, Verdict
+from gpu_blur.status import Rejected, Sampled, Status, Verdict
 from gpu_blur.storage import Entry
 
 CRASHED = Verdict(
     Status.UNREADABLE, "it crashes or hangs the decoder, or needs more memory than a worker has"
 )
+BANDS = "cpu/bands"
 REUSED = "carried over"  # counted beside the decoders
 
 
@@ -44,6 +46,7 @@ class ScoreTask:
     reusable_parts: dict[str, str] = field(default_factory=dict)
     only: range | None = None  # Items at other positions are left unread, and marked CRASHED.
     on_cpu: bool = False
+    quick: bool = False
 
     @property
     def cost(self) -> int:
@@ -54,8 +57,10 @@ class ScoreTask:
         # Reading the files that a table names is the only way to see if they have changed.
         named_before = self._read_named_files() if any(self.reusable_parts.values()) else ""
         stored = StoredVerdicts(
-            path for path, named in self.reusable_parts.items() if named in ("", named_before)
+            (path for path, named in self.reusable_parts.items() if named in ("", named_before)),
+            takes_sampled=self.quick,
         )
+        scorer = context.scorer(on_cpu=self.on_cpu)
         named_files: list[NamedFile] = []
         unread: dict[ItemKey, Verdict] = {}
         checksums, skipped = _Checksums(stored), Counter[str]()
@@ -64,7 +69,11 @@ class ScoreTask:
             return not stored.get(key) and (self.only is None or key.position in self.only)
 
         def contents() -> Iterator[tuple[ItemKey, Content]]:
-            for key, content in read_shard(self.shard, wanted, skipped, named_files):
+            items = read_shard(self.shard, wanted, skipped, named_files, lazily=self.quick)
+            if self.quick:
+                largest = largest_of(self.shard.entries)
+                items = context.sampler().sift(items, largest, scorer.backend.threads)
+            for key, content in items:
                 if content is None:
                     verdict = stored.get(key) or key.entry.problem or CRASHED
                     # A file that was left out on purpose may be one whose read hangs.
@@ -73,8 +82,9 @@ class ScoreTask:
                 else:
                     yield checksums.added_to(key, content), content
 
-        batches = list(context.scorer(on_cpu=self.on_cpu).score(contents()))
+        batches = list(scorer.score(contents()))
         decoded_by = Counter(name for batch in batches for name in batch[DECODER] if name)
+        decoded_by[BANDS] = sum(batch["is_sampled"].count(True) for batch in batches)
         decoded_by[REUSED] = sum(verdict is not CRASHED for verdict in unread.values())
         batches.append({KEY: list(unread), **to_columns(list(unread.values()))})
         named = named_before or (digest(named_files) if named_files else "")
@@ -114,6 +124,8 @@ class _Checksums:
         entry, member, position = key
         if member is None and isinstance(content, bytes):
             checksum = checksum_of_bytes(content)
+        elif member is None and isinstance(content, Sampled):
+            checksum = content.checksum
         elif (
             member is None and isinstance(content, Rejected) and content.verdict.status in NO_RESULT
         ):

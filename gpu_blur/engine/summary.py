@@ -24,6 +24,7 @@ class Summary:
     out: str | None
     tally: Counter[str] = field(default_factory=Counter)
     scored_now: int = 0  # rows that this call made, not those that were already in `out`
+    sampled: int = 0  # rows that were judged from bands
     decoded_by: Counter[str] = field(default_factory=Counter)  # "device/decoder", in this call
     skipped: Counter[str] = field(default_factory=Counter)  # skipped files, by extension
     failures: Counter[str] = field(default_factory=Counter)  # the main causes of `failed` rows

@@ -60,7 +60,8 @@ class TreeModel(Model):
         return with_stamp({**facts, "encoders": [own.to_json() for own in self.encoders]}, save)
 
     def _booster(self) -> Any:
-        booster = xgboost.Booster(model_file=bytearray(self.trees))
+        with xgboost.config_context(nthread=1):  # OpenMP's threads hang after a fork.
+            booster = xgboost.Booster(model_file=bytearray(self.trees))
         booster.set_param({"nthread": 1})
         return booster
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from gpu_blur import storage
 from gpu_blur.concurrency import threaded_map
 from gpu_blur.errors import UnfinishedRunError
-from gpu_blur.results.schema import FINGERPRINT, SCHEMA, count_rows, with_all_columns
+from gpu_blur.results.schema import FINGERPRINT, SCHEMA, count_rows, count_sampled, with_all_columns
 from gpu_blur.sources.containers import container_for
 from gpu_blur.sources.shard import Shard, digest
 from gpu_blur.status import Status
@@ -49,6 +49,7 @@ class Part:
     failures: Counter[str] = field(default_factory=Counter)  # the main causes of `failed` rows
     skipped: Counter[str] = field(default_factory=Counter)  # a container's members, by label
     named_files: str = ""  # a hash of the other files that a table's rows name, if there are any
+    sampled: int = 0  # rows
 
     @property
     def name(self) -> str:
@@ -94,6 +95,7 @@ def describe_part(
         tags=tags_of(shard),
         failures=Counter(dict(Counter(causes).most_common(_CAUSES_KEPT))),
         skipped=skipped,
+        sampled=count_sampled(table),
     )
 
 

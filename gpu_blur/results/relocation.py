@@ -19,7 +19,7 @@ from gpu_blur.results.marks import move_marks
 from gpu_blur.results.parts import Part
 from gpu_blur.results.schema import count_rows, entries_of, with_entries
 from gpu_blur.results.stored import StoredResults
-from gpu_blur.sources.changes import is_unchanged, read_checksum
+from gpu_blur.sources.changes import has_checksum, is_unchanged
 from gpu_blur.sources.listing import Listing
 from gpu_blur.sources.shard import Shard
 from gpu_blur.storage import Entry, PathLike
@@ -110,7 +110,7 @@ class _Move:
         if now.problem or now.size != scored.size:
             return moved, scored.size is None
         if scored.checksum and now.modified != scored.modified:  # Copying may reset the time.
-            is_same = read_checksum(now) == scored.checksum
+            is_same = has_checksum(now, scored.checksum)
         else:
             is_same = is_unchanged(moved, now)
         return (now._replace(checksum=scored.checksum) if is_same else moved), is_same

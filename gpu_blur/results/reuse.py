@@ -61,7 +61,8 @@ class PartIndex:
 class StoredVerdicts:
     """Looks up an image's verdict in some parts. It holds only if the file is unchanged."""
 
-    def __init__(self, part_paths: Iterable[str]) -> None:
+    def __init__(self, part_paths: Iterable[str], *, takes_sampled: bool = True) -> None:
+        self._takes_sampled = takes_sampled
         # By each version of a file that was scored, and then by member.
         self._versions: dict[str, dict[Entry, _Verdicts]] = defaultdict(dict)
         self._matches: dict[str, tuple[int, _Verdicts]] = {}
@@ -84,6 +85,7 @@ class StoredVerdicts:
             is_doubtful = not entry.checksum and (
                 verdict.status in _DOUBTFUL_IN_FORMAT_1 or not shows_changes(entry)
             )
+            is_doubtful |= verdict.is_sampled and not self._takes_sampled
             if verdict.status not in NO_RESULT and not is_doubtful:
                 known = self._versions[entry.path].setdefault(entry, {})
                 verdict = verdict._replace(is_blurred=None)

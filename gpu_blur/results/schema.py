@@ -82,18 +82,22 @@ def _file_columns(entries: Sequence[Entry]) -> Columns:
 
 
 def with_all_columns(table: pa.Table) -> pa.Table:
-    """Return a table in SCHEMA, with nulls for the columns that its release did not have."""
+    """Return a table in SCHEMA, with defaults for the columns that its release did not have."""
     if table.schema == SCHEMA:
         return table
     for field in list(SCHEMA)[len(FIRST_COLUMNS) :]:
         if field.name not in table.column_names:
-            table = table.append_column(field, pa.nulls(len(table), field.type))
+            table = table.append_column(
+                field,
+                pa.repeat(pa.scalar(Verdict._field_defaults[field.name], field.type), len(table)),
+            )
     return table.select(SCHEMA.names).cast(SCHEMA)
 
 
 def with_threshold(table: pa.Table, threshold: float) -> pa.Table:
     """Return the table with `is_blurred` set from its scores."""
-    is_blurred = pa.array(apply_threshold(table["blur_score"].to_pylist(), threshold), pa.bool_())
+    scores, are_sampled = (table[name].to_pylist() for name in ("blur_score", "is_sampled"))
+    is_blurred = pa.array(apply_threshold(scores, threshold, are_sampled), pa.bool_())
     return table.set_column(SCHEMA.get_field_index("is_blurred"), "is_blurred", is_blurred)
 
 
@@ -102,6 +106,11 @@ def count_rows(table: pa.Table) -> Counter[str]:
     counts = Counter(table["status"].to_pylist())
     counts[BLURRED] = table["is_blurred"].to_pylist().count(True)
     return +counts
+
+
+def count_sampled(table: pa.Table) -> int:
+    """Count the rows that were judged from bands."""
+    return int(table["is_sampled"].to_pylist().count(True))
 
 
 def total_rows(counts: Counter[str]) -> int:

@@ -14,7 +14,7 @@ from gpu_blur.errors import UnfinishedRunError, UsageError
 from gpu_blur.results.export import file_format
 from gpu_blur.results.parts import DamagedPartError, Part, part_names, read_parts, read_rows
 from gpu_blur.results.record import load_record
-from gpu_blur.results.schema import SCHEMA, count_rows, total_rows, with_all_columns
+from gpu_blur.results.schema import SCHEMA, count_rows, count_sampled, total_rows, with_all_columns
 from gpu_blur.sources.tables import FORMULA
 from gpu_blur.status import Status, describe
 
@@ -98,6 +98,12 @@ class StoredResults:
         """Count the rows by status, and the blurred ones."""
         each = map(count_rows, self.tables()) if self._format else (p.counts for p in self.parts())
         return sum(each, Counter())
+
+    def count_sampled(self) -> int:
+        """Count the rows that were judged from bands."""
+        if self._format:
+            return sum(map(count_sampled, self.tables()))
+        return sum(part.sampled for part in self.parts())
 
     def tables(
         self, *, only_with_failures: bool = False, only_files: bool = False

@@ -12,6 +12,7 @@ from gpu_blur.concurrency import usable_cores
 if TYPE_CHECKING:  # A driver never scores, and so need not import Numba or XGBoost.
     from gpu_blur.backends.base import Backend
     from gpu_blur.scoring.batch_scorer import BatchScorer
+    from gpu_blur.scoring.sampler import Sampler
 
 
 class ScoringContext:
@@ -22,6 +23,7 @@ class ScoringContext:
         # Keyed by process id too, since neither threads nor CUDA survive a fork.
         self._backends: dict[tuple[int, str], Backend] = {}
         self._scorers: dict[tuple[int, str], BatchScorer] = {}
+        self._samplers: dict[int, Sampler] = {}
         self._lock = threading.RLock()
         self._notes: set[str] = set()
 
@@ -58,6 +60,17 @@ class ScoringContext:
                 self._notes.update(scorer.predictor.notes)
                 self._scorers[key] = scorer
             return self._scorers[key]
+
+    def sampler(self) -> "Sampler":
+        """Return the sampler of --quick."""
+        from gpu_blur.model import parse_model
+        from gpu_blur.model.gate import read_gate_file
+        from gpu_blur.scoring.sampler import Sampler
+
+        with self._lock:
+            if (process := os.getpid()) not in self._samplers:
+                self._samplers[process] = Sampler(parse_model(read_gate_file().data))
+            return self._samplers[process]
 
     def _key(self, on_cpu: bool) -> tuple[int, str]:
         return os.getpid(), "cpu" if on_cpu else self._device

@@ -6,6 +6,7 @@ when only the tag differs, a checksum of a sample of the content decides.
 """
 
 import zlib
+from contextlib import suppress
 
 from gpu_blur import storage
 from gpu_blur.errors import StoreError
@@ -17,11 +18,31 @@ from gpu_blur.storage import Entry
 # Stored checksums depend on these.
 _SAMPLED_BYTES = 1024
 _WINDOWS, _WINDOW_BYTES = 4, 4096
+TAIL_BYTES = 1024
+_OF_TAIL = 0xFFF00000  # These bits are set in the checksum of a file that --quick did not read.
 
 
 def checksum_of_bytes(data: bytes) -> int:
     """Return `Entry.checksum` for an image that has been read whole."""
     return zlib.crc32(data[:: len(data) // _SAMPLED_BYTES | 1]) or 1
+
+
+def checksum_of_tail(tail: bytes) -> int:
+    """Return `Entry.checksum` for an image of which only some parts have been read."""
+    return zlib.crc32(tail) | _OF_TAIL
+
+
+def has_checksum(entry: Entry, checksum: int) -> bool:
+    """Read a file, and tell whether a stored checksum is its own."""
+    if _is_of_tail(checksum) and (size := entry.size or 0) >= TAIL_BYTES:
+        with suppress(OSError, StoreError), storage.Ranges(entry.path, size) as file:
+            if checksum_of_tail(file.read(size - TAIL_BYTES, TAIL_BYTES)) == checksum:
+                return True
+    return bool(checksum) and read_checksum(entry) == checksum
+
+
+def _is_of_tail(checksum: int) -> bool:
+    return checksum & _OF_TAIL == _OF_TAIL
 
 
 def read_checksum(entry: Entry) -> int:
@@ -54,7 +75,7 @@ def is_unchanged(scored: Entry, now: Entry) -> bool:
         return True
     if scored.tag == now.tag and shows_changes(now):
         return True
-    return bool(scored.checksum) and scored.checksum == read_checksum(now)
+    return has_checksum(now, scored.checksum)
 
 
 def version_of(entry: Entry) -> str:
@@ -67,7 +88,10 @@ def is_version(version: str | None, entry: Entry) -> bool:
     if not version:
         return True
     size, modified, checksum = (*version.removeprefix("v").split("_"), "", "")[:3]
-    if checksum != "0" and entry.checksum:
+    is_same_kind = _is_of_tail(int(checksum) if checksum.isdecimal() else 0) == _is_of_tail(
+        entry.checksum
+    )
+    if checksum != "0" and entry.checksum and is_same_kind:
         return (size, checksum) == (str(entry.size), str(entry.checksum))
     return (size, modified) == (str(entry.size), str(entry.modified))
 

@@ -19,14 +19,16 @@ def read_shard(
     wanted: Wanted = lambda _: True,
     skipped: Counter[str] | None = None,
     named_files: list[NamedFile] | None = None,
+    *,
+    lazily: bool = False,
 ) -> Iterator[Item]:
     """Yield every item, and read those that are wanted. A container's own fault comes last.
 
     What a container holds besides images and their sidecars is counted in `skipped`. The other
-    files that were read for its members are added to `named_files`.
+    files that were read for its members are added to `named_files`. See `read_files` for `lazily`.
     """
     if shard.container is None:
-        yield from read_files(shard.entries, wanted)
+        yield from read_files(shard.entries, wanted, lazily=lazily)
         return
     (entry,), position = shard.entries, 0
     try:

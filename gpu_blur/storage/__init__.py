@@ -18,6 +18,7 @@ from gpu_blur.storage.paths import (
 )
 from gpu_blur.storage.reading import (
     REMOTE_THREADS,
+    Ranges,
     entry_of,
     exists,
     is_file,
@@ -47,6 +48,7 @@ __all__ = [
     "WEB",
     "Entry",
     "PathLike",
+    "Ranges",
     "absolute",
     "as_text",
     "atomic_write",

@@ -65,7 +65,7 @@ class RemoteFile(_RaisesOnClose):
     def __init__(self, path: str, size: int, fetch: Callable[[int, int], bytes | IO[bytes]]):
         self._path, self._size, self._fetch = path, size, fetch
         self._position = 0
-        self._copy: IO[bytes] | None = None
+        self.copy: IO[bytes] | None = None
 
     def readable(self) -> bool:
         """Return True."""
@@ -95,8 +95,8 @@ class RemoteFile(_RaisesOnClose):
 
     def close(self) -> None:
         """Delete the local copy, if there is one."""
-        if self._copy:
-            self._copy.close()
+        if self.copy:
+            self.copy.close()
         super().close()
 
     def _read(self, size: int) -> bytes:
@@ -106,13 +106,13 @@ class RemoteFile(_RaisesOnClose):
         if start >= stop:
             return b""
         try:
-            data = self._copy or self._fetch(start, stop)
+            data = self.copy or self._fetch(start, stop)
         except (FileNotFoundError, StoreError) as error:
             cause = error.cause if isinstance(error, StoreError) else "it vanished while open"
             self._fault = StoreError(self._path, cause)
             raise self._fault from error
         if not isinstance(data, bytes):
-            self._copy = data
+            self.copy = data
             data = os.pread(data.fileno(), stop - start, start)
         self._position += len(data)
         return data

@@ -7,7 +7,8 @@ that there is no such file.
 import io
 import os
 import stat
-from typing import IO
+from contextlib import AbstractContextManager
+from typing import IO, Any, cast
 
 from gpu_blur.errors import GpuBlurError
 from gpu_blur.status import Status, Verdict, rejection_for_io
@@ -31,6 +32,28 @@ def open_file(path: str, *, sequential: bool = True, size: int | None = None) ->
         return io.BufferedReader(file, _LOCAL_BYTES if sequential else io.DEFAULT_BUFFER_SIZE)
     except OSError as error:
         raise local_fault(path, error) from error
+
+
+class Ranges(AbstractContextManager["Ranges"]):
+    """Reads exactly the bytes that are asked for, with one request each."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self._file: Any = cast(
+            io.BufferedReader, open_file(path, sequential=False, size=size)
+        ).detach()
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def read(self, start: int, count: int) -> bytes:
+        """Return some bytes, or fewer at the end of the file."""
+        self._file.seek(start)
+        return self._file.read(count) or b""
+
+    @property
+    def is_downloaded(self) -> bool:
+        """Tell whether a server has sent the whole file, since it cannot send a range."""
+        return getattr(self._file, "copy", None) is not None
 
 
 def read_file(path: str) -> bytes:
