@@ -10,8 +10,17 @@ from gpu_blur.errors import install_hint
 from gpu_blur.version import __version__
 
 _PACKAGES = {
-    "base": ["numpy", "numba", "simplejpeg", "pillow", "xgboost", "pyarrow", "distributed"],
-    "formats": ["imagecodecs", "pillow-heif", "rawpy"],
+    "base": [
+        "numpy",
+        "numba",
+        "simplejpeg",
+        "pillow",
+        "imagecodecs",
+        "xgboost",
+        "pyarrow",
+        "distributed",
+    ],
+    "formats": ["pillow-heif", "rawpy"],
     "s3": ["s3fs"],
     "http": ["aiohttp"],
     "sftp": ["paramiko"],

@@ -16,7 +16,6 @@ from gpu_blur.decode.limits import check_size, memory_for
 from gpu_blur.decode.raw import decode_raw
 from gpu_blur.decode.tiff_pages import check_whole, compression_name
 from gpu_blur.decode.types import Array, Decoded, DecodeOptions, Encoded, read_encoded
-from gpu_blur.errors import needs_extra
 
 _UNCOMPRESSED, _DEFLATE, _VC5 = 1, 8, 9
 _JPEG_COMPRESSIONS = (7, 34892)
@@ -73,8 +72,6 @@ def _suits_libraw(page: Any) -> bool:
 def _uncompressed(page: Any) -> bytes:
     """Return a DNG with the same sensor data, uncompressed."""
     size = (page.imagewidth, page.imagelength)
-    with needs_extra("formats", "this kind of DNG"):
-        import imagecodecs  # noqa: F401
     if page.compression == _VC5:
         raise unsupported("GoPro GPR (DNG with VC-5 compression)", *size)
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:

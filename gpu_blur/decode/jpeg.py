@@ -3,6 +3,7 @@
 import io
 import re
 
+import imagecodecs
 import numpy as np
 import simplejpeg
 
@@ -13,7 +14,6 @@ from gpu_blur.decode.limits import check_size, memory_for
 from gpu_blur.decode.pillow import from_pillow, load_whole, open_image
 from gpu_blur.decode.pixels import from_array, rgb_from_cmyk
 from gpu_blur.decode.types import Array, Decoded, DecodeOptions, Encoded, LargeFile, read_encoded
-from gpu_blur.errors import needs_extra
 
 _HEADER_BYTES = 4 * 2**20
 _LINE_COUNT = re.compile(rb"\xff\xdc\x00\x04(..)", re.DOTALL)
@@ -107,8 +107,6 @@ def _decode_odd_subsampling(data: bytes, options: DecodeOptions) -> Array:
 
 
 def _decode_deep(data: bytes, header: JpegHeader, options: DecodeOptions) -> Array:
-    with needs_extra("formats", "a 12-bit or lossless JPEG"):
-        import imagecodecs
     try:
         samples = imagecodecs.jpeg8_decode(data)
     except imagecodecs.Jpeg8Error as error:

@@ -1,11 +1,12 @@
 """Decodes JPEG XL with libjxl. Its binding cannot read a header alone, so the size is read here."""
 
+import imagecodecs
+
 from gpu_blur.decode.boxes import boxes
 from gpu_blur.decode.causes import TRUNCATED, damaged
 from gpu_blur.decode.limits import check_size, memory_for
 from gpu_blur.decode.pixels import from_array
 from gpu_blur.decode.types import Decoded, DecodeOptions, Encoded, read_encoded
-from gpu_blur.errors import needs_extra
 
 _ASPECTS = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 _SIDE_BITS = (9, 13, 18, 30)
@@ -16,8 +17,6 @@ def decode_jpeg_xl(encoded: Encoded, options: DecodeOptions) -> Decoded:
     data = read_encoded(encoded)
     size = _stored_size(_codestream(data))
     check_size(*size)
-    with needs_extra("formats", "a JPEG XL file"):
-        import imagecodecs
     with memory_for(*size):
         try:
             samples = imagecodecs.jpegxl_decode(data, index=0, numthreads=1)  # upright

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 from PIL import Image, ImageFile
 
@@ -27,7 +28,6 @@ from gpu_blur.decode.types import (
     read_encoded,
     valid_orientation,
 )
-from gpu_blur.errors import needs_extra
 from gpu_blur.status import Rejected, Status, describe, rejection_for_io
 
 # An allow-list, because Pillow hands some formats (EPS) to outside programs.
@@ -70,12 +70,14 @@ def decode_with_pillow(
         with memory_for(*size):
             if image.format == "PPM" and image.mode == "RGB" and _ppm_is_deep(image):
                 return Decoded(from_array(_deep_ppm_samples(image, file), options), *size)
+            if image.format == "WEBP" and not image.is_animated:
+                with contextlib.suppress(imagecodecs.WebpError):  # Pillow names the cause.
+                    samples = imagecodecs.webp_decode(read_encoded(data))  # with no canvas to fill
+                    return Decoded(from_array(samples, options), *size, orientation)
             is_deep = _drops_bits(image, file)
             load_whole(image)
             check(image)
             if is_deep and needs_low_bits(image):
-                with needs_extra("formats", f"a deep colour {image.format}"):
-                    import imagecodecs
                 decode = getattr(imagecodecs, _DEEP_DECODERS[image.format])
                 pixels = from_array(decode(read_encoded(data)), options)
             else:

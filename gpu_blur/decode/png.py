@@ -1,4 +1,4 @@
-"""Decodes PNG with Pillow, after removing the chunks that do not affect the pixels.
+"""Decodes PNG, after removing the chunks that do not affect the pixels.
 
 Pillow refuses a whole file for one text chunk or colour profile that is large or damaged.
 """
@@ -6,18 +6,21 @@ Pillow refuses a whole file for one text chunk or colour profile that is large o
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
 from gpu_blur.decode.causes import TRUNCATED, damaged, unsupported
-from gpu_blur.decode.limits import check_size
+from gpu_blur.decode.limits import check_size, memory_for
 from gpu_blur.decode.pillow import decode_with_pillow
+from gpu_blur.decode.pixels import from_array
 from gpu_blur.decode.types import Decoded, DecodeOptions, Encoded, open_encoded, read_encoded
 
 _SIGNATURE_BYTES = 8
 _END = b"\0\0\0\0IEND\xaeB`\x82"
-_PALETTE_COLOURS = 3  # a colour type
+_PALETTE_COLOURS, _TRUE_COLOUR = 3, (2, 6)  # colour types
 _CHANNELS = {2: 3, 4: 2, 6: 4}  # by colour type
 _COLOUR_KEY_BYTES = {0: 2, 2: 6}  # by colour type
 _INFLATE_STEP = 2**14  # It inflates to 17 MB at most.
@@ -45,6 +48,10 @@ def decode_png(encoded: Encoded, options: DecodeOptions) -> Decoded:
                 _check_stream(pixels, height * row_bytes)
 
         bare = b"".join([data[:_SIGNATURE_BYTES], *settings, *pixels, _END])
+        if is_intact and len(settings) == 1 and bits == 8 and colour_type in _TRUE_COLOUR:
+            # This is a third faster. Pillow deals with any fault.
+            with memory_for(width, height), suppress(imagecodecs.SpngError):
+                return Decoded(from_array(imagecodecs.spng_decode(bare), options), width, height)
         return decode_with_pillow(bare, options, check)
     except (ValueError, zlib.error) as error:
         raise damaged("PNG", str(error), width, height) from error

@@ -14,7 +14,6 @@ from gpu_blur.decode.limits import check_size, memory_for
 from gpu_blur.decode.pillow import from_pillow, load_whole, needs_low_bits, open_image
 from gpu_blur.decode.pixels import from_array, rgb_from_cmyk
 from gpu_blur.decode.raw import decode_raw
-from gpu_blur.decode.tiff_bombs import check_strips
 from gpu_blur.decode.tiff_pages import (
     ORIENTATION_TAG,
     PARSE_ERRORS,
@@ -33,7 +32,6 @@ from gpu_blur.decode.types import (
     open_encoded,
     valid_orientation,
 )
-from gpu_blur.errors import needs_extra
 from gpu_blur.status import Rejected, describe
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
@@ -92,7 +90,7 @@ def _is_planar(page: Any) -> bool:
 
 
 def _is_plain(page: Any) -> bool:
-    """Tell whether Pillow reads this page in full. It needs no extra for LZW, JPEG or fax."""
+    """Tell whether Pillow reads this page in full."""
     if page.is_subifd or page.sampleformat != tifffile.SAMPLEFORMAT.UINT:
         return False
     if page.compression == 1 and (_is_planar(page) or page.photometric == _PHOTOMETRIC.YCBCR):
@@ -188,12 +186,8 @@ def _samples(page: Any) -> Array:
         kind = getattr(page.sampleformat, "name", page.sampleformat)
         raise unsupported(f"TIFF with {page.bitspersample}-bit {kind} samples")
     try:
-        check_strips(page)
         samples = page.asarray(maxworkers=1, squeeze=False)
     except (ValueError, ImportError, NotImplementedError) as error:
-        if "imagecodecs" in str(error) or not isinstance(error, ValueError):
-            with needs_extra("formats", "this kind of TIFF"):
-                import imagecodecs  # noqa: F401
         if page.compression != 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS:
             raise unsupported(f"TIFF with compression {compression_name(page)}") from error
         if not isinstance(error, ValueError) or "not supported" in str(error):

@@ -15,7 +15,7 @@ from gpu_blur.model import load_model
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.batch_scorer import BatchScorer
 from gpu_blur.threshold import apply_threshold
-from tests.support.photos import encoded, photo, sharp_jpeg, small_jpegs
+from tests.support.photos import encoded, large_photo, photo, sharp_jpeg, small_jpegs
 
 
 def on_gpu(sources, batch_scorer=None):
@@ -247,3 +247,10 @@ def test_each_array_of_a_stack_has_its_own_range(cupy, scorer):
     rgb = np.asarray(photo("chelsea.png"), np.float32)
     arrays = [rgb, rgb / 255, rgb / 127.5 - 1, 3000 + rgb / 100, rgb * 0]
     assert_same(Scorer(device="cuda")(cupy.asarray(np.stack(arrays))), scorer(arrays), 1e-3)
+
+
+def test_quick_leaves_the_gpu_only_what_is_in_doubt(cupy, scorer):
+    batch = [encoded(large_photo()), *small_jpegs(4)]
+    first, *others = Scorer(device="cuda", quick=True)(batch)
+    assert first.is_sampled and first.is_blurred is False
+    assert_same(others, scorer(batch[1:]))

@@ -44,7 +44,7 @@ def damaged_jpegs():
 
 @pytest.mark.parametrize("name", damaged_jpegs())
 def test_a_damaged_jpeg_is_not_scored_on_what_is_left(scorer, name):
-    assert scorer(damaged_jpegs()[name])[::4] == ("unreadable", 512)
+    assert scorer(damaged_jpegs()[name])[:5:4] == ("unreadable", 512)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "BMP", "GIF", "TIFF", "PPM"])
@@ -85,7 +85,7 @@ def test_no_score_is_nan(scorer):
 
 
 def test_the_smallest_size(scorer):
-    assert scorer(encoded(photo().resize((31, 500))))[::4] == ("too_small", 31)
+    assert scorer(encoded(photo().resize((31, 500))))[:5:4] == ("too_small", 31)
     assert scorer(encoded(photo().resize((32, 32)))).status == "ok"
 
 
@@ -105,7 +105,7 @@ def claims(side):
 
 
 def test_too_large_comes_from_the_header(scorer):
-    assert {verdict[::4] for verdict in scorer(claims(60000))} == {("too_large", 60000)}
+    assert {verdict[:5:4] for verdict in scorer(claims(60000))} == {("too_large", 60000)}
 
 
 def test_a_file_past_the_byte_limit_is_not_read(scorer, tmp_path):

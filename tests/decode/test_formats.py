@@ -260,12 +260,12 @@ def test_a_pyramidal_tiff_is_read_by_level():
 
 @pytest.mark.parametrize(
     "name",
-    ["heic", "jpeg xl", "jpeg 12-bit", "raw with a preview", "png 12 in 16", "tiff planar 16"],
+    ["heic", "raw with a preview"],
 )
 def test_without_the_extra_the_row_says_what_to_install(name, tmp_path):
     (tmp_path / "image").write_bytes(SAVERS[name](photo("coffee.png")))
     program = (
-        "import sys; sys.modules.update(imagecodecs=None, rawpy=None, pillow_heif=None)\n"
+        "import sys; sys.modules.update(rawpy=None, pillow_heif=None)\n"
         "from gpu_blur.decode.inputs import *\n"
         "print(decode_any(open('image', 'rb').read(), DecodeOptions()).verdict)"
     )

@@ -11,8 +11,8 @@ from PIL import Image
 
 from gpu_blur.decode import DecodeOptions, decode
 from gpu_blur.decode.jpeg_header import END, read_header, segments
+from gpu_blur.decode.jpeg_plan import BLOCKS, plan_files
 from gpu_blur.decode.jpeg_repair import repaired
-from gpu_blur.decode.nvidia import header_for_gpu
 from tests.decode.jpeg_edits import DAMAGE, before_end, before_restarts, junk, samsung_panorama
 from tests.decode.test_formats import deep, inserted, patched
 from tests.support.photos import blurred, encoded, photo
@@ -115,7 +115,6 @@ def test_a_samsung_panorama(scorer, seed):
     rng = np.random.default_rng(seed)
     data = samsung_panorama(whole(), rng) + END  # A video may hold any bytes.
     assert_same_pixels(data, whole())
-    assert header_for_gpu(data) is None
     assert scorer(samsung_panorama(whole()[:-900] + END, rng)).status == "unreadable"
 
 
@@ -124,7 +123,7 @@ def test_an_adobe_transform_that_three_channels_cannot_have(transform):
     adobe = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0" + bytes([transform])
     data = inserted(without(whole(), 0xE0), b"\xff\xdb", adobe)
     assert_same_pixels(data, whole())
-    assert header_for_gpu(data) is None
+    assert not plan_files([data]).rows[0, BLOCKS]
 
 
 def test_a_height_that_follows_the_scan():
@@ -139,7 +138,7 @@ def test_a_file_that_ends_between_its_scans(scorer, coding, ending):
     assert scorer(data).status == "ok"
     for scan in list(re.finditer(b"\xff\xda", data))[1:]:
         assert scorer(data[: scan.start()] + ending).status == "unreadable"
-        assert header_for_gpu(data[: scan.start()] + ending) is None
+        assert not plan_files([data[: scan.start()] + ending]).rows[0, BLOCKS]
 
 
 @pytest.mark.parametrize("coding", CODINGS)

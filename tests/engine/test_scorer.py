@@ -1,6 +1,8 @@
 import io
+import os
 import pickle
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 from gpu_blur import Scorer
 from gpu_blur.concurrency import cgroup_quotas, usable_cores
-from tests.support.photos import encoded, photo, small_jpegs, write
+from tests.support.photos import encoded, photo, sharp_jpeg, small_jpegs, write
 
 
 def test_every_form_of_one_image_scores_alike(scorer, tmp_path):
@@ -95,3 +97,17 @@ def test_a_file_object_is_one_image(scorer, tmp_path):
             scorer.score_batch(file)
     with open(path) as text, pytest.raises(TypeError, match="binary mode"):
         scorer(text)
+
+
+def test_a_scorer_that_has_run_works_after_a_fork(tmp_path):
+    """A torch DataLoader does this."""
+    program = (
+        "import gpu_blur, multiprocessing, sys\n"
+        "(scorer := gpu_blur.Scorer(device='cpu'))(sys.argv[1])\n"
+        "fork = multiprocessing.get_context('fork')\n"
+        "child = fork.Process(target=lambda: print(scorer(sys.argv[1]).status), daemon=True)\n"
+        "child.start(), child.join(60)"
+    )
+    command = [sys.executable, "-c", program, write(tmp_path / "a.jpg", sharp_jpeg())]
+    env = os.environ | {"OMP_NUM_THREADS": "4"}
+    assert subprocess.check_output(command, env=env, text=True) == "ok\n"

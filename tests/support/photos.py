@@ -46,6 +46,15 @@ def blurred_jpeg(side=256):
     return encoded(blurred(photo().resize((side, side))))
 
 
+@cache
+def large_photo(width=1600, height=1200):
+    """A mosaic, which is sharp at the size that is scored."""
+    image = Image.new("RGB", (width, height))
+    for number, (row, column) in enumerate(np.ndindex(-(-height // 290), -(-width // 430))):
+        image.paste(photo(NAMES[number % len(NAMES)]), (430 * column, 290 * row))
+    return image
+
+
 def write(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
