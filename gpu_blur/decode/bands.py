@@ -1,5 +1,6 @@
 """Reads a band of a large JPEG, at the size that is scored, and leaves the other bytes unread."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, Self
@@ -18,6 +19,7 @@ _LONGEST_ASPECT = 2.4  # A band says little about a panorama.
 _BYTES_MARGIN, _READS = 1.2, 3  # over the bytes that are expected; for one band
 _WIDEST_RANGE = 330  # grey levels; ringing goes a little past black and white
 _MOST_JUMP = 2.5  # between rows of MCUs, as a multiple of that inside them
+_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # any that cannot be inside a scan
 
 
 class BandedJpeg(NamedTuple):
@@ -79,8 +81,9 @@ class BandedJpeg(NamedTuple):
 
 
 def has_end(tail: bytes) -> bool:
-    """Tell whether a file's last bytes hold an end marker. Some phones write a little after it."""
-    return END in tail
+    """Tell whether a scan ends in a file's last bytes. Phones write their own data after it."""
+    marker = _MARKER.search(tail)
+    return bool(marker and marker[0] == END)
 
 
 @cache

@@ -25,7 +25,7 @@ from gpu_blur.storage import Entry
 _BANDS = ((0.42, 0.08), (0.62, 0.18), (0.22, 0.22))
 _MOST_DOUBT = len(_BANDS) * _BANDS[-1][1]  # With a larger sum, no more bands could settle it.
 _EXTENSIONS = ("jpg", "jpeg", "jpe", "jfif", "mpo", "")
-_LEAST_BYTES = 100_000
+_LEAST_BYTES, _TRAILER_BYTES = 100_000, 2**15
 _BATCH_IMAGES, _BATCH_BYTES = 24, 32 * 2**20
 
 
@@ -75,7 +75,9 @@ class Sampler:
     def _decode(self, image: _Image, read: Read, size: int, share: float) -> None:
         if not image.jpeg and (jpeg := BandedJpeg.open(read, size, self._options)):
             tail = read(size - changes.TAIL_BYTES, changes.TAIL_BYTES + 1)
-            if len(tail) == changes.TAIL_BYTES and has_end(tail):
+            if len(tail) == changes.TAIL_BYTES and (
+                has_end(tail) or has_end(read(size - _TRAILER_BYTES, _TRAILER_BYTES))
+            ):
                 image.jpeg, image.checksum = jpeg, changes.checksum_of_tail(tail)
         image.band = image.jpeg.band(read, share) if image.jpeg else None
 

@@ -29,7 +29,8 @@ def files():
     return {
         "sharp.jpg": sharp,
         "turned.jpg": encoded(large_photo(), exif=exif, restart_marker_rows=1),
-        "with a trailer.jpg": sharp + b"SEFT" * 40,
+        "with a trailer.jpg": sharp + b"SEFT" * 2400,
+        "cut, then other data.jpg": sharp[:-9000] + b"\xff\x40other\xff\xd9" + bytes(2000),
         "blurred.jpg": encoded(blurred(large_photo(), 6), quality=97),
         "cut.jpg": sharp[: len(sharp) * 9 // 10],
         "never filled in.jpg": sharp[:-9000] + bytes(9000),
