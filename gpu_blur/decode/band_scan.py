@@ -99,29 +99,45 @@ def _unstuffed(data: Array) -> tuple[Array, int, Array]:
 
 
 @borrowing
-def _coefficient(clean: Array, at: Any, lookups: Array, tables: Array, table: int) -> Any:
-    """Return the bit after the next coefficient, the run before it, and its value."""
+def _bits_at(clean: Array, at: Any) -> Any:
+    """Return the next 57 bits or more, at the top of a word."""
     byte, bits = at >> _u(3), _u(0)
     for offset in range(8):
         bits = bits << _u(8) | _u(clean[byte + _u(offset)])
-    bits <<= at & _u(7)
-    entry = _i(lookups[_u(table), bits >> _u(64 - _LOOKUP_BITS)])
+    return bits << (at & _u(7))
+
+
+@borrowing
+def _coefficient(state: Any, at: Any, ahead: Any, table: int) -> Any:
+    """Return `at` and `ahead` after the next coefficient, the run before it, and its value.
+
+    `ahead` has the first bits from `at`, so that the lookup need not wait for them to be loaded.
+    """
+    clean, lookups, tables, _, _ = state
+    entry, bits = _i(lookups[_u(table), ahead >> _u(64 - _LOOKUP_BITS)]), _bits_at(clean, at)
     if not entry:
         length, symbol = decode_symbol(tables[table], _i(bits >> _u(48)))
         entry = _entry(length, symbol, table >= AC)
-    taken, mask = _u(entry & 255), (1 << (entry >> 8 & 15)) - 1
+    taken, mask = _u(entry & 63), (1 << (entry >> 8 & 15)) - 1
     value = _i(bits >> (_u(64) - taken)) & mask
-    return at + taken, entry >> 16, value - (mask & ((value - (mask >> 1) - 1) >> 63))
+    return (
+        at + taken,
+        bits << taken,
+        entry >> 16,
+        value - (mask & ((value - (mask >> 1) - 1) >> 63)),
+    )
 
 
 @borrowing
 def _block(state: Any, at: Any, block: int, basis: Array, samples: Array, is_kept: bool) -> Any:
     """Return the bit after a block, whether it is valid, and its DC difference."""
-    clean, lookups, tables, dc_tables, ac_tables = state
-    at, index, difference = _coefficient(clean, at, lookups, tables, dc_tables >> block & 1)
+    clean, _, _, dc_tables, ac_tables = state
+    at, ahead, index, difference = _coefficient(
+        state, at, _bits_at(clean, at), dc_tables >> block & 1
+    )
     index, ac_table = index + 1, AC + (ac_tables >> block & 1)
     while index < 64:
-        at, run, value = _coefficient(clean, at, lookups, tables, ac_table)
+        at, ahead, run, value = _coefficient(state, at, ahead, ac_table)
         index += run + 1
         if is_kept:
             _add_row(samples, basis, (index - 1) & 63, np.float32(value))
