@@ -120,12 +120,8 @@ def _coefficient(state: Any, at: Any, ahead: Any, table: int) -> Any:
         entry = _entry(length, symbol, table >= AC)
     taken, mask = _u(entry & 63), (1 << (entry >> 8 & 15)) - 1
     value = _i(bits >> (_u(64) - taken)) & mask
-    return (
-        at + taken,
-        bits << taken,
-        entry >> 16,
-        value - (mask & ((value - (mask >> 1) - 1) >> 63)),
-    )
+    value -= mask & ((value - (mask >> 1) - 1) >> 63)
+    return at + taken, bits << taken, entry >> 16, value
 
 
 @borrowing

@@ -41,7 +41,7 @@ def write_pairs(folder, scenes, pairs_per_scene):
     for scene in scenes:
         whole = photo(scene).convert("L")
         corners = rng.integers(0, np.subtract(whole.size, 128), (4 * pairs_per_scene, 2))
-        crops = [whole.crop((*corner, *(corner + 128))) for corner in corners]
+        crops = [whole.crop((x, y, x + 128, y + 128)) for x, y in corners.tolist()]
         crops.sort(key=lambda crop: cv2.Laplacian(np.asarray(crop), cv2.CV_64F).var())
         for number, crop in enumerate(crops[-pairs_per_scene:]):
             noise = rng.normal(0, 3, (128, 128))

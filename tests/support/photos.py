@@ -76,6 +76,6 @@ def small_jpegs(count, seed=0):
     """All different, and about half blurred."""
     rng = np.random.default_rng(seed)
     for number in range(count):
-        left, top = rng.integers(0, 300, 2)
+        left, top = rng.integers(0, 300, 2).tolist()
         crop = photo().crop((left, top, left + 160, top + 128))
         yield encoded(blurred(crop, 3) if number % 2 else crop)

@@ -37,7 +37,7 @@ def test_no_threshold_is_chosen_on_the_training_images(tmp_path):
     """The labels are random, and the trees learn them by heart."""
     rng, whole = np.random.default_rng(0), photo().convert("L")
     for number in range(200):
-        left, top = rng.integers(400, size=2)
+        left, top = rng.integers(400, size=2).tolist()
         crop = encoded(whole.crop((left, top, left + 64, top + 64)))
         write(tmp_path / "data" / ("blurred" if number % 2 else "sharp") / f"{number}.jpg", crop)
     train(tmp_path / "data", model := tmp_path / "model", GLOBAL, recall=0.9)

@@ -44,7 +44,7 @@ def test_a_few_dozen_labels_teach_a_new_domain(tmp_path, scorer):
 
     def fields(count, columns):
         for number in range(count):
-            left, top = rng.integers(*columns), rng.integers(1750)
+            left, top = int(rng.integers(*columns)), int(rng.integers(1750))
             yield blurred(slide.crop((left, top, left + 256, top + 256)), 6 if number % 2 else 1.5)
 
     for number, image in enumerate(fields(36, (0, 750))):
