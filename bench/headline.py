@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+import gpu_blur
 from bench import runner
 from bench.peers import TITLES
 from bench.tables import NamedTables, Row, measured, read_column
-from bench.throughput import OURS
+from bench.throughput import DECODING, OURS, QUICK
 from bench.timing import timed
 from gpu_blur.benchmark.measurement import scratch_folder
 from gpu_blur.plots import BLUE, GREY, png_figure
@@ -22,11 +23,11 @@ from gpu_blur.training.labels import Labels, read_labels
 
 # Each tool's default threshold. blur_effect has none, so it gets its best.
 THRESHOLDS = {"usual": -100, "tuned": -100, "cleanvision": -0.29, "blur_effect": None}
+LABELS = {OURS: "gpu_blur", QUICK: "gpu_blur --quick"}
 # The benchmark, table and row that hold each trained method's accuracy.
 TRAINED = {
     OURS: ("accuracy", "changes", "As they are"),
     TITLES["mobilenet"]: ("baselines", "kaggle", "MobileNetV2, 224 px"),
-    TITLES["paper_by_library"]: ("feature_sets", "accuracy", "lbp-grid 7x7"),
 }
 
 
@@ -44,22 +45,34 @@ def peer_row(name: str, labels: Labels) -> Row:
     return {"Tool": TITLES[name], "Accuracy": accuracy, "AUC": auc}
 
 
+def share_changed_by_quick(photos: Path) -> float:
+    """Return the share of the photos whose verdict --quick changes."""
+    full, quick = (
+        gpu_blur.score(photos, quick=quick).table().sort_by("path")["is_blurred"].to_pylist()
+        for quick in (False, True)
+    )
+    return float(np.mean(np.array(full) != np.array(quick)))
+
+
 def plot(accuracies: dict[str, float], rates_file: Path, path: Path) -> None:
     """Draw one point per tool."""
-    rates = read_column(rates_file, "camera", "Images/s")
+    rates = read_column(rates_file, "archive", "Images/s")
     cores = json.loads(rates_file.read_text())["hardware"]["cores"]
     with png_figure(str(path.absolute()), 7.5, 3.4) as figure:
         axes = figure.subplots()
+        axes.axvline(rates[DECODING], color=GREY, linestyle=":", linewidth=1)
+        lowest = 100 * min(accuracies.values())
+        axes.text(1.01 * rates[DECODING], lowest, DECODING, color=GREY, size=9)
         for tool, accuracy in accuracies.items():
-            label, colour = ("gpu_blur", BLUE) if tool == OURS else (tool, GREY)
+            label, colour = (LABELS[tool], BLUE) if tool in LABELS else (tool, GREY)
             point = (rates[tool], 100 * accuracy)
             axes.scatter(*point, 60, colour)
             axes.annotate(label, point, (7, 4), textcoords="offset points", color=colour, size=9)
         axes.set(
-            xlabel=f"Camera JPEGs per second, whole command, on {cores} cores",
+            xlabel=f"Camera and phone JPEGs per second, whole command, on {cores} cores",
             ylabel="Accuracy, %",
             xlim=(0, 1.2 * max(rates[tool] for tool in accuracies)),
-            ylim=(100 * min(accuracies.values()) - 4, 101),
+            ylim=(lowest - 4, 101),
         )
 
 
@@ -71,6 +84,9 @@ def measure(options: Namespace) -> NamedTables:
     accuracies = {row["Tool"]: row["Accuracy"]["median"] for row in rows}
     for tool, (benchmark, table, row) in TRAINED.items():
         accuracies[tool] = read_column(runner.RESULTS / f"{benchmark}.json", table, "Accuracy")[row]
+    # The models of the cross-validation have no gate, so every changed verdict counts as an error.
+    accuracies[QUICK] = accuracies[OURS] - share_changed_by_quick(options.kbd)
+    del accuracies[TITLES["blur_effect"]]  # too slow to time on the archive
     plot(accuracies, options.rates, options.plot)
 
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -19,10 +20,21 @@ from gpu_blur.decode import DecodeOptions, decode
 LONG_SIDES = {"256 px": 256, "500 px": 500, "3 Mpixel": 2048, "16 Mpixel": 4608}
 
 
+def later_commands(scratch: Path) -> dict[str, list[object]]:
+    """Return the commands that read a result folder, without that. The last moves the images."""
+    return {
+        "export": ["export", "-o", scratch / "rows.csv"],
+        "filter, keeping all": ["filter", "--to", scratch / "clean", "--threshold=1"],
+        "annotate": ["annotate", "--to", scratch / "annotated"],
+        "tag, all": ["tag", "--threshold=0", "--yes"],
+        "quarantine, all": ["quarantine", "--to", scratch / "moved", "--threshold=0", "--yes"],
+    }
+
+
 def column(files: list[bytes], kind: str, seconds: float) -> dict[str, Cell]:
     """Time each interface on about `seconds` of work, in milliseconds per image."""
-    scorer = gpu_blur.Scorer(device="cpu")
-    scorer(files)  # to warm up
+    scorer, quick = (gpu_blur.Scorer(device="cpu", quick=quick) for quick in (False, True))
+    scorer(files), quick(files)  # to warm up
     count = len(files) * max(round(seconds / seconds_of(lambda: scorer(files), 0.1)), 1)
     array = decode(files[0], DecodeOptions(colour=True)).pixels
     arrays = np.stack([array] * max(min(2**27 // array.size, 256), 2))
@@ -34,22 +46,24 @@ def column(files: list[bytes], kind: str, seconds: float) -> dict[str, Cell]:
         folder, out = scratch / "in", scratch / "out"
         paths = fill_folder(folder, files, count, kind.lower())
         some = paths[: count // 3 + 1]
-        keep_all = [*GPU_BLUR, "filter", out, "--to", scratch / "clean", "--threshold=1"]
         times = {
             "decoding alone, all cores": decoding_seconds(paths, usable_cores()) / count,
+            "gpu-blur score --quick": timed_score(folder, out, "--quick").seconds / count,
             "gpu-blur score": timed_score(folder, out).seconds / count,
             "gpu_blur.score": per_image(lambda: gpu_blur.score(folder, device="cpu"), count),
             "Scorer, a batch of paths": per_image(lambda: scorer(some), len(some)),
+            "Scorer(quick=True), the same": per_image(lambda: quick(some), len(some)),
             "Scorer, one file's bytes": per_image(lambda: list(map(scorer, files)), len(files)),
             "Scorer, one RGB array": per_image(lambda: scorer(array), 1),
             "Scorer, a batch of RGB arrays": per_image(lambda: scorer(arrays), len(arrays)),
-            "gpu-blur filter, keeping all": timed(*keep_all).seconds / count,
         }
+        report = timed(*GPU_BLUR, "report", out, "-o", scratch / "report.html")
+        for name, (command, *words) in later_commands(scratch).items():
+            times[f"gpu-blur {name}"] = timed(*GPU_BLUR, command, out, *words).seconds / count
         cells = {"images in a run": measured(count)}
         for name, time in times.items():
             cells[name] = measured(1000 * time, ".0f" if time >= 0.1 else ".2f")
         if kind == "JPEG":
-            report = timed(*GPU_BLUR, "report", out, "-o", scratch / "report.html")
             cells["gpu-blur report, total seconds"] = measured(report.seconds, ".2f")
             fill_folder(sharp := scratch / "sharp", files, 8)
             train = timed(

@@ -3,10 +3,11 @@
 import math
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from bench import runner
 from bench.peers import TITLES
-from bench.photos import camera_files, resaved
+from bench.photos import archive_files, camera_files, resaved
 from bench.tables import NamedTables, Table, measured
 from bench.timing import Run, timed, timed_score
 from gpu_blur.benchmark.decoding import decoding_seconds
@@ -15,6 +16,8 @@ from gpu_blur.benchmark.measurement import scratch_folder
 from gpu_blur.concurrency import usable_cores
 
 OURS, ONE_WORKER, DECODING = "gpu-blur score", "gpu-blur score, one worker", "decoding alone"
+QUICK = "gpu-blur score --quick"
+OPTIONS = {OURS: [], ONE_WORKER: ["--workers=1"], QUICK: ["--quick"]}
 RUN_ONCE = ("blur_effect", "paper_by_library")  # so slow that their spread does not matter
 MARGIN = 1.08  # Aim a little over the minimum length, so that few runs must be repeated.
 
@@ -28,7 +31,7 @@ def run_tool(name: str, files: list[bytes], copies: int) -> Run:
             return Run(decoding_seconds(paths, usable_cores()), 0, 0, "")
         if name in TITLES:
             return timed(sys.executable, "-m", "bench.peers", name, folder, out)
-        return timed_score(folder, out, *(["--workers=1"] if name == ONE_WORKER else []))
+        return timed_score(folder, out, *OPTIONS[name])
 
 
 def estimate_copies(name: str, files: list[bytes], seconds: float) -> int:
@@ -58,26 +61,33 @@ def compare(files: list[bytes], names: list[str], options: Namespace) -> Table:
     rates = {name: [images / run.seconds for images, run in runs[name]] for name in names}
     rows = []
     for name in names:
-        ratios = [ours / theirs for ours, theirs in zip(rates[OURS], rates[name], strict=False)]
         row = {
             "Tool": TITLES.get(name, name),
             "Images": measured([images for images, _ in runs[name]]),
             "Shortest run, s": round(min(run.seconds for _, run in runs[name])),
             "Images/s": measured(rates[name], ",.1f"),
-            "gpu-blur's speed over it": measured(ratios, ".2f"),
         }
-        if name in (OURS, ONE_WORKER):
+        for own, title in {OURS: "gpu-blur's speed over it", QUICK: "With --quick"}.items():
+            if own in names:
+                ratios = [a / b for a, b in zip(rates[own], rates[name], strict=False)]
+                row[title] = measured(ratios, ".2f")
+        if name in OPTIONS:
             row["Worker's peak, MB"] = measured([run.worker_mb for _, run in runs[name]])
         rows.append(row)
     return rows
 
 
 def measure(options: Namespace) -> NamedTables:
-    """Yield the tables `camera` and `500-px`."""
-    files = camera_files(options.kbd)
+    """Yield the tables `archive`, `camera`, `500-px` and `256-px`."""
+    files, archive = camera_files(options.kbd), archive_files(options.kbd, options.phone)
+    fast = [name for name in TITLES if name not in RUN_ONCE]
+    yield "archive", compare(archive, [QUICK, DECODING, OURS, *fast], options)
     yield "camera", compare(files, [OURS, DECODING, ONE_WORKER, *TITLES], options)
-    yield "500-px", compare(resaved(files, 500), [OURS, DECODING, "usual"], options)
+    for side in (500, 256):
+        yield f"{side}-px", compare(resaved(files, side), [OURS, DECODING, "usual"], options)
 
 
 if __name__ == "__main__":
-    runner.run(runner.make_parser(__doc__, repeats=3, seconds=30), measure)
+    parser = runner.make_parser(__doc__, repeats=3, seconds=30)
+    parser.add_argument("phone", type=Path, help="a folder of sharp phone photos")
+    runner.run(parser, measure)

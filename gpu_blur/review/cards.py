@@ -15,7 +15,7 @@ Card = dict[str, Any]
 
 def cards_of(table: pa.Table, overview: Overview) -> Iterator[Card]:
     """Yield a card for each row from `photo_tables`."""
-    rows = table.select([*_COLUMNS.split(), "folder"]).to_pylist()
+    rows = table.select([*_COLUMNS.split(), "is_sampled", "folder"]).to_pylist()
     for row, entry, own in zip(rows, entries_of(table), overview.bins(table).tolist(), strict=True):
         yield row | {
             "bin": own,

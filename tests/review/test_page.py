@@ -193,6 +193,9 @@ def test_the_viewer_shows_real_pixels(opened):
     assert re.search(
         r"(defocus|motion) · [\d.]+ px of blur · 3000", page.inner_text("#viewer-facts")
     )
+    assert page.evaluate("viewer.card.is_sampled") is False
+    page.evaluate("viewer.card.is_sampled = true; showFacts()")
+    expect(page.locator("#viewer-facts")).to_contain_text("judged from bands")
     expect(page.locator("#map")).to_be_hidden()
     press(page, "m")
     expect(page.locator("#map")).to_be_visible()

@@ -25,7 +25,7 @@ function showFacts() {
   Object.assign(byId("viewer-score"), { textContent: `${score} ${verdict}`, className: verdictOf(card) });
   const size = card.blur_size === null ? null : `${card.blur_size.toFixed(1)} px of blur`;
   const place = `${number(gallery.cards.indexOf(card) + 1)} of ${number(gallery.total)}`;
-  byId("viewer-facts").textContent = [card.blur_kind, size, card.width && `${card.width} × ${card.height}`, place].filter(Boolean).join(" · ");
+  byId("viewer-facts").textContent = [card.is_sampled && "judged from bands", card.blur_kind, size, card.width && `${card.width} × ${card.height}`, place].filter(Boolean).join(" · ");
   byId("viewer-name").textContent = nameOf(card);
   const pressed = { s: card.mark === "sharp", b: card.mark === "blurred", z: viewer.isZoomed, m: viewer.showsMap };
   for (const [key, isPressed] of Object.entries(pressed)) byId("viewer").querySelector(`[data-key=${key}]`).ariaPressed = isPressed;
