@@ -26,7 +26,7 @@ _BANDS = ((0.42, 0.08), (0.62, 0.18), (0.22, 0.22))
 _MOST_DOUBT = len(_BANDS) * _BANDS[-1][1]  # With a larger sum, no more bands could settle it.
 _EXTENSIONS = ("jpg", "jpeg", "jpe", "jfif", "mpo", "")
 _LEAST_BYTES, _TRAILER_BYTES = 100_000, 2**15
-_BATCH_IMAGES, _BATCH_BYTES = 24, 32 * 2**20
+_BATCH_IMAGES, _BATCH_BYTES = 96, 32 * 2**20
 
 
 @dataclass
