@@ -23,5 +23,6 @@ STAGES = {
     "decoders": Stage(parts.decoders, 50),
     "kernels": Stage(parts.kernels, 40),
     "steady": Stage(jobs.steady, 200),
+    "models": Stage(jobs.models, 120),
     "jobs": Stage(jobs.jobs, 340),
 }

@@ -19,13 +19,16 @@ def bench(out, *arguments, env):
 def test_every_stage_passes_on_the_simulated_gpu(simulated, labelled, tmp_path):
     env = with_site("simulated_gpu")
     status, tables = bench(tmp_path / "out.json", labelled, "--rehearse", env=env)
-    assert [rows.get("failed") or rows.get("not run") for rows in tables.values()] == [None] * 9
+    assert [rows.get("failed") or rows.get("not run") for rows in tables.values()] == [None] * 10
     assert status == 0
     assert tables["agreement"]["real photos"]["Same verdict"] == 24
     assert tables["damage"]["256 px, jpeg-engines"]["Decoded with no error"] > 0
     assert tables["decoders"]["256 px, jpeg-engines"]["Largest grey gap"] == 0
     assert tables["kernels"]["256 px, lbp-grid from cuCIM and CuPy"]["Note"].startswith("not run")
     assert tables["steady"]["2 Mpixel, cuda, 2 processes"]["Images/s"]["median"] > 0
+    models = {name.split(",")[0]: row for name, row in tables["models"].items()}
+    assert models["--quick"]["Images/s"]["median"] > 0
+    assert "CNNs" in models or models["mobilenet"]["The model ran on"] == "cpu"
     assert "cuda/jpeg-engines" in tables["jobs"]["256 px, cuda"]
 
 
