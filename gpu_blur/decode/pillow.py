@@ -108,10 +108,13 @@ class _EndRaising:
         return getattr(self._file, name)
 
     def read(self, size: int = -1) -> bytes:
-        data = self._file.read(size)
-        if size and not data:
+        # At the end of a file, Pillow 13.1 asks for no bytes.
+        if not (data := self._file.read(size or 1)):
             raise OSError(TRUNCATED)
-        return data
+        if size:
+            return data
+        self._file.seek(-1, io.SEEK_CUR)
+        return b""
 
 
 def load_whole(image: Any) -> None:
