@@ -45,8 +45,9 @@ def test_crisp_things_change_no_verdict(scorer, name):
 
 def test_double_images_and_light_trails_are_blurred_and_nearly_empty_pages_not(scorer):
     rng = np.random.default_rng(0)
-    doubles = [changes.doubled(photo(name).convert("L"), rng) for name in NAMES for _ in range(4)]
-    assert np.mean([verdict.is_blurred for verdict in scorer(doubles)]) >= 0.8
+    doubles = [changes.doubled(photo(name).convert("L"), rng) for name in NAMES for _ in range(40)]
+    # The model card gives 73% for these small photos.
+    assert np.mean([verdict.is_blurred for verdict in scorer(doubles)]) >= 0.7
     night = np.full((600, 800), 6, np.uint8)
     night[rng.integers(600, size=40), rng.integers(800, size=40)] = 255
     trails = [blur(night, kernels.shake(size, rng), highlight_gain=40) for size in (4, 8, 16)]

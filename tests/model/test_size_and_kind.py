@@ -83,7 +83,7 @@ def test_they_reach_every_export_and_explain(scores, tmp_path):
 def test_filter_and_quarantine_take_a_limit(scores, tmp_path, limit, over):
     run("filter", scores, "--to", tmp_path / "clean", "--max-blur-size", limit)
     kept = {path.name for path in (tmp_path / "clean").glob("*.jpg")}
-    assert kept == {"0.jpg", "2.5.jpg", "6.jpg", "broken.jpg"} - set(over)
+    assert kept == {"0.jpg", "2.5.jpg", "6.jpg"} - set(over)
     run("filter", scores, "--to", tmp_path / "clean", "--max-blur-size=3", status=2)
     away = tmp_path / "away"
     run("quarantine", scores, "--to", away, "--threshold=1", "--max-blur-size", limit, "--yes")

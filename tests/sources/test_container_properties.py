@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import pytest
 
-from gpu_blur import score, storage
+from gpu_blur import Scorer, score, storage
 from gpu_blur.destinations.writer import Destination
 from gpu_blur.errors import StoreError
-from gpu_blur.review.pictures import load_pictures
+from gpu_blur.review.reading import read_images
 from gpu_blur.sources.containers import container_for, table, tar_links
 from gpu_blur.sources.containers import zip as zip_source
 from gpu_blur.sources.containers.base import DamagedError
@@ -174,8 +174,10 @@ def test_the_report_and_training_read_every_kind(tmp_path):
     rows = score(tmp_path / "data", tmp_path / "out").table().to_pylist()
     assert {row["path"] for row in rows} == set(map(str, paths))
     last = list({row["path"]: row for row in rows if row["status"] == "ok"}.values())
-    pictures = load_pictures([(storage.entry_of(x["path"]), x) for x in last], None, 600)
-    assert [(x["path"], x["member"]) for x in pictures] == [(x["path"], x["member"]) for x in last]
+    for row in last:
+        which = row["member"], 0
+        ((found, content),) = read_images(storage.entry_of(row["path"]), [which], None)
+        assert found == which and Scorer()(content).blur_score == row["blur_score"]
     assert len(image_labels(read_labels([tmp_path / "data"]))) == len(rows)
     write(tmp_path / "data/blurred/a.jpg", list(small_jpegs(2))[1])
     run("train", tmp_path / "data", "-o", tmp_path / "model", "--method", "laplacian")
