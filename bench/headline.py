@@ -67,12 +67,14 @@ def plot(accuracies: dict[str, float], rates_file: Path, path: Path) -> None:
             label, colour = (LABELS[tool], BLUE) if tool in LABELS else (tool, GREY)
             point = (rates[tool], 100 * accuracy)
             axes.scatter(*point, 60, colour)
-            axes.annotate(label, point, (7, 4), textcoords="offset points", color=colour, size=9)
+            offset = (0, -15 if tool == TITLES["tuned"] else 7)  # It lies beside the usual recipe.
+            style = {"textcoords": "offset points", "ha": "center", "color": colour, "size": 9}
+            axes.annotate(label.replace(", the", ",\nthe"), point, offset, **style)
         axes.set(
             xlabel=f"Camera and phone JPEGs per second, whole command, on {cores} cores",
             ylabel="Accuracy, %",
             xlim=(0, 1.2 * max(rates[tool] for tool in accuracies)),
-            ylim=(lowest - 4, 101),
+            ylim=(lowest - 4, 103),
         )
 
 
