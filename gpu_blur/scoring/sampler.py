@@ -12,6 +12,7 @@ from gpu_blur.backends.cpu import CpuBackend, encoded_size
 from gpu_blur.backends.watchdog import watch_this_thread
 from gpu_blur.concurrency import batched
 from gpu_blur.decode.bands import BandedJpeg, Read, has_end
+from gpu_blur.decode.jpeg_plan import SCAN_START
 from gpu_blur.decode.limits import MAX_FILE_BYTES
 from gpu_blur.decode.types import Array
 from gpu_blur.errors import StoreError
@@ -75,8 +76,9 @@ class Sampler:
     def _decode(self, image: _Image, read: Read, size: int, share: float) -> None:
         if not image.jpeg and (jpeg := BandedJpeg.open(read, size, self._options)):
             tail = read(size - changes.TAIL_BYTES, changes.TAIL_BYTES + 1)
+            earliest = max(size - _TRAILER_BYTES, int(jpeg.plan[SCAN_START]))  # past any thumbnail
             if len(tail) == changes.TAIL_BYTES and (
-                has_end(tail) or has_end(read(size - _TRAILER_BYTES, _TRAILER_BYTES))
+                has_end(tail) or has_end(read(earliest, size - earliest))
             ):
                 image.jpeg, image.checksum = jpeg, changes.checksum_of_tail(tail)
         image.band = image.jpeg.band(read, share) if image.jpeg else None

@@ -83,6 +83,14 @@ def test_a_sampled_file_is_mostly_left_unread(files, tmp_path, monkeypatch):
     assert Scorer(quick=True)(path).is_sampled and sum(counts) < path.stat().st_size / 3
 
 
+def test_the_end_of_a_thumbnail_is_not_taken_for_the_end_of_a_cut_file():
+    whole = encoded(large_photo(), quality=10)
+    thumbnail = b"\xff\xe5\xea\x62" + bytes(59_998) + b"\xff\xd9"
+    data = whole[:2] + 2 * thumbnail + whole[2:]
+    assert Scorer(quick=True)(data).is_sampled
+    assert Scorer(quick=True)(data[: len(data) - len(whole) + 30_000]).status == "unreadable"
+
+
 def test_containers_workers_and_stores(photos, files, bucket, tmp_path):
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
         for name, data in files.items():
