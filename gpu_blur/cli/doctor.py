@@ -81,7 +81,7 @@ def doctor(device: options.Device = "auto") -> None:
     print(f"Decoders: {', '.join(decoders)}")
     print(f"Predictor: XGBoost on {predictor.device}, model {file.checksum[:12]}")
     if any(name not in found for name in _PACKAGES["formats"]):
-        notes += (f"for HEIC, RAW, JPEG XL and the rarer TIFFs, {install_hint('formats')}",)
+        notes += (f"for HEIC and RAW, {install_hint('formats')}",)
     for note in (*notes, *predictor.notes):
         print(f"Note: {note}")
     self_check.check_scoring(backend)
