@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gpu_blur import storage
 from gpu_blur.errors import UsageError
 from gpu_blur.sources.changes import is_version, read_checksum
+from gpu_blur.sources.companions import is_annotation_folder
 from gpu_blur.sources.containers import container_for
 from gpu_blur.sources.label_tables import (
     ACCEPTED_LABELS,
@@ -48,10 +49,10 @@ class Labels:
         )
 
     def label_for(self, path: str, member: str | None) -> Label | None:
-        """Return an image's label, or None for a container's member that no table lists."""
+        """Return an image's label, or None for a member that is a mask or that no table lists."""
         if label := self.from_tables.get(path, {}).get(member):
             return label
-        if path not in self.from_folders:
+        if path not in self.from_folders or (member and _is_mask_column(path, member)):
             return None
         full = f"{path}/{member}" if member else path
         folder = full.rpartition("/")[0]
@@ -69,6 +70,13 @@ class Labels:
             f"no folder of {storage.as_text(full)} says whether it is sharp or blurred: "
             f"{ACCEPTED_LABELS}. Rename the folder, or give a table with the columns path and label"
         )
+
+
+def _is_mask_column(path: str, member: str) -> bool:
+    """A table with several image columns names a member by its row and its column."""
+    container, (_, *inner) = container_for(path), member.split("/")
+    is_in_table = container is not None and not container.has_file_names
+    return is_in_table and any(map(is_annotation_folder, inner[:1]))
 
 
 def read_labels(data: Iterable[PathLike]) -> Labels:

@@ -6,7 +6,7 @@ from gpu_blur import UsageError
 from gpu_blur.sources.label_tables import label_from_name
 from gpu_blur.training.labels import image_labels, read_labels
 from tests.support.containers import plain_zip
-from tests.support.photos import write
+from tests.support.photos import sharp_jpeg, write
 
 
 @pytest.mark.parametrize(
@@ -91,3 +91,12 @@ def test_a_parquet_table(tmp_path):
 def test_an_ambiguous_table_names_the_cause(tmp_path, content, cause):
     with pytest.raises(UsageError, match=cause):
         read_labels([write(tmp_path / "labels.csv", content)])
+
+
+def test_a_folder_does_not_label_the_masks_of_a_table(tmp_path):
+    cells = [{"bytes": sharp_jpeg(), "path": None}] * 3
+    (tmp_path / "sharp").mkdir()
+    table = pa.table({"image": cells, "right_image": cells, "mask": cells})
+    pq.write_table(table, tmp_path / "sharp/a.parquet")
+    plain_zip(tmp_path / "sharp/b.zip", {"1/mask/a.jpg": sharp_jpeg()}, 0)  # a class of that name
+    assert len(image_labels(read_labels([tmp_path]))) == 2 * 3 + 1
