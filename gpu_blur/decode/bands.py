@@ -15,6 +15,7 @@ from gpu_blur.decode.types import Array, DecodeOptions, displayed
 
 Read = Callable[[int, int], bytes]  # of (start, count)
 _HEADER_READS = (2**13, 2**16, 2**18)  # where each ends
+_TRAILER_BYTES = 2**15
 _LONGEST_ASPECT = 2.4  # A band says little about a panorama.
 _BYTES_MARGIN, _READS = 1.2, 3  # over the bytes that are expected; for one band
 _WIDEST_RANGE = 330  # grey levels; ringing goes a little past black and white
@@ -51,6 +52,12 @@ class BandedJpeg(NamedTuple):
         size = displayed(width, height, plans.orientations()[0])
         return cls(plan, plans.tables[0], basis, side, file_size, size)
 
+    def has_end(self, read: Read, tail: bytes) -> bool:
+        """Tell whether the scan ends in or near the file's `tail`. Phones write data after it."""
+        # A thumbnail in the header has an end marker too.
+        start = max(self.file_size - _TRAILER_BYTES, int(self.plan[SCAN_START]))
+        return _scan_ends_in(tail) or _scan_ends_in(read(start, self.file_size - start))
+
     def band(self, read: Read, share: float) -> Array | None:
         """Decode the band that starts at this share of the scan's bytes. None if that fails."""
         plan = self.plan.tolist()
@@ -80,9 +87,8 @@ class BandedJpeg(NamedTuple):
         return levelled(band) if _is_one_picture(band, high) else None
 
 
-def has_end(tail: bytes) -> bool:
-    """Tell whether a scan ends in a file's last bytes. Phones write their own data after it."""
-    marker = _MARKER.search(tail)
+def _scan_ends_in(data: bytes) -> bool:
+    marker = _MARKER.search(data)
     return bool(marker and marker[0] == END)
 
 

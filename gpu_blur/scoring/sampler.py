@@ -11,8 +11,7 @@ from gpu_blur import storage
 from gpu_blur.backends.cpu import CpuBackend, encoded_size
 from gpu_blur.backends.watchdog import watch_this_thread
 from gpu_blur.concurrency import batched
-from gpu_blur.decode.bands import BandedJpeg, Read, has_end
-from gpu_blur.decode.jpeg_plan import SCAN_START
+from gpu_blur.decode.bands import BandedJpeg, Read
 from gpu_blur.decode.limits import MAX_FILE_BYTES
 from gpu_blur.decode.types import Array
 from gpu_blur.errors import StoreError
@@ -26,7 +25,7 @@ from gpu_blur.storage import Entry
 _BANDS = ((0.42, 0.08), (0.62, 0.18), (0.22, 0.22))
 _MOST_DOUBT = len(_BANDS) * _BANDS[-1][1]  # With a larger sum, no more bands could settle it.
 _EXTENSIONS = ("jpg", "jpeg", "jpe", "jfif", "mpo", "")
-_LEAST_BYTES, _TRAILER_BYTES = 100_000, 2**15
+_LEAST_BYTES = 100_000
 _BATCH_IMAGES, _BATCH_BYTES = 96, 32 * 2**20
 
 
@@ -76,10 +75,7 @@ class Sampler:
     def _decode(self, image: _Image, read: Read, size: int, share: float) -> None:
         if not image.jpeg and (jpeg := BandedJpeg.open(read, size, self._options)):
             tail = read(size - changes.TAIL_BYTES, changes.TAIL_BYTES + 1)
-            earliest = max(size - _TRAILER_BYTES, int(jpeg.plan[SCAN_START]))  # past any thumbnail
-            if len(tail) == changes.TAIL_BYTES and (
-                has_end(tail) or has_end(read(earliest, size - earliest))
-            ):
+            if len(tail) == changes.TAIL_BYTES and jpeg.has_end(read, tail):
                 image.jpeg, image.checksum = jpeg, changes.checksum_of_tail(tail)
         image.band = image.jpeg.band(read, share) if image.jpeg else None
 

@@ -74,9 +74,9 @@ class Labels:
 
 def _is_mask_column(path: str, member: str) -> bool:
     """A table with several image columns names a member by its row and its column."""
-    container, (_, *inner) = container_for(path), member.split("/")
+    container, parts = container_for(path), member.split("/")
     is_in_table = container is not None and not container.has_file_names
-    return is_in_table and any(map(is_annotation_folder, inner[:1]))
+    return is_in_table and len(parts) > 1 and is_annotation_folder(parts[1])
 
 
 def read_labels(data: Iterable[PathLike]) -> Labels:
