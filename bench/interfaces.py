@@ -9,7 +9,7 @@ import numpy as np
 import gpu_blur
 from bench import runner
 from bench.photos import camera_files, resaved
-from bench.tables import Cell, NamedTables, Table, measured, repeated
+from bench.tables import Cell, NamedTables, Table, from_columns, measured, repeated
 from bench.timing import GPU_BLUR, seconds_of, timed, timed_score
 from gpu_blur.benchmark.decoding import decoding_seconds
 from gpu_blur.benchmark.images import fill_folder
@@ -21,7 +21,7 @@ LONG_SIDES = {"256 px": 256, "500 px": 500, "3 Mpixel": 2048, "16 Mpixel": 4608}
 
 
 def later_commands(scratch: Path) -> dict[str, list[object]]:
-    """Return the commands that read a result folder, without that. The last moves the images."""
+    """Return each command's words, less the result folder. The last one moves the images."""
     return {
         "export": ["export", "-o", scratch / "rows.csv"],
         "filter, keeping all": ["filter", "--to", scratch / "clean", "--threshold=1"],
@@ -57,7 +57,8 @@ def column(files: list[bytes], kind: str, seconds: float) -> dict[str, Cell]:
             "Scorer, one RGB array": per_image(lambda: scorer(array), 1),
             "Scorer, a batch of RGB arrays": per_image(lambda: scorer(arrays), len(arrays)),
         }
-        report = timed(*GPU_BLUR, "report", out, "-o", scratch / "report.html")
+        if kind == "JPEG":  # before the images are moved
+            report = timed(*GPU_BLUR, "report", out, "-o", scratch / "report.html")
         for name, (command, *words) in later_commands(scratch).items():
             times[f"gpu-blur {name}"] = timed(*GPU_BLUR, command, out, *words).seconds / count
         cells = {"images in a run": measured(count)}
@@ -81,10 +82,7 @@ def by_size(camera: list[bytes], kind: str, options: Namespace) -> Table:
 
     def once() -> Table:
         columns = {size: column(files[size], kind, options.seconds) for size in files}
-        return [
-            {f"{kind}, ms per image": name, **{size: columns[size][name] for size in columns}}
-            for name in columns["256 px"]
-        ]
+        return from_columns(f"{kind}, ms per image", columns)
 
     return repeated(options.repeats, once)
 

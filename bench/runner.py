@@ -29,17 +29,20 @@ def make_parser(
     description: str | None,
     *,
     kbd: bool = True,
+    phone: bool = False,
     repeats: int | None = None,
     seconds: float | None = None,
     scale: bool = False,
 ) -> ArgumentParser:
-    """Return a parser with --out, and on request KBD, --repeats, --seconds and --scale.
+    """Return a parser with --out, and on request KBD, PHONE, --repeats, --seconds and --scale.
 
     Give every further argument that names a file `type=Path`, which keeps it out of the result.
     """
     parser = ArgumentParser(description=description, formatter_class=ArgumentDefaultsHelpFormatter)
     if kbd:
         parser.add_argument("kbd", type=Path, help="the Kaggle Blur Dataset, or a part of it")
+    if phone:
+        parser.add_argument("phone", type=Path, help="a folder of sharp phone photos")
     if repeats:
         parser.add_argument("--repeats", type=int, default=repeats, help="runs per measurement")
     if seconds:

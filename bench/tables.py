@@ -26,6 +26,14 @@ def measured(values: float | Sequence[float], form: str = ",.0f") -> Measurement
     return {**spread(list(map(float, values))), "format": form}
 
 
+def from_columns(title: str, columns: dict[str, dict[str, Cell]]) -> Table:
+    """Make a table from columns of named cells. The names stand first, under `title`."""
+    return [
+        {title: row, **{name: cells[row] for name, cells in columns.items()}}
+        for row in next(iter(columns.values()))
+    ]
+
+
 def repeated(count: int, measure_once: Callable[[], Table]) -> Table:
     """Make a table `count` times, and return it with the spread of each measurement."""
     runs = [measure_once() for _ in range(count)]

@@ -3,7 +3,6 @@
 import math
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from bench import runner
 from bench.peers import TITLES
@@ -88,6 +87,4 @@ def measure(options: Namespace) -> NamedTables:
 
 
 if __name__ == "__main__":
-    parser = runner.make_parser(__doc__, repeats=3, seconds=30)
-    parser.add_argument("phone", type=Path, help="a folder of sharp phone photos")
-    runner.run(parser, measure)
+    runner.run(runner.make_parser(__doc__, phone=True, repeats=3, seconds=30), measure)

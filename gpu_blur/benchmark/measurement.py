@@ -3,6 +3,8 @@
 import platform
 import statistics
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,6 +34,16 @@ def spread(values: Sequence[float]) -> dict[str, float]:
         "max": max(values),
         "runs": len(values),
     }
+
+
+class Stopwatch(Counter[str]):
+    """Adds up the seconds of named stages. A call gives a context, or a decorator."""
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self[stage] += time.perf_counter() - start  # type: ignore[assignment]
 
 
 @contextmanager

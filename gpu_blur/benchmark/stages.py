@@ -1,14 +1,12 @@
 """Times each stage of scoring on one core, with the functions that a job uses."""
 
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from gpu_blur.backends.cpu import CpuBackend
+from gpu_blur.benchmark.measurement import Stopwatch
 from gpu_blur.columns import KEY, to_columns
 from gpu_blur.concurrency import batched
 from gpu_blur.decode import Decoded
@@ -25,17 +23,9 @@ from gpu_blur.status import Status, Verdict
 STAGES = ("list", "read", "decode", "sums", "pooling", "predict", "write")
 
 
-class _Stopwatch(Counter[str]):
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self[stage] += time.perf_counter() - start  # type: ignore[assignment]
-
-
 def stage_seconds(folder: Path, scratch: Path) -> dict[str, float]:
     """Time each of STAGES on the images of a folder, in seconds per image."""
-    watch, backend = _Stopwatch(), CpuBackend()
+    watch, backend = Stopwatch(), CpuBackend()
     model = TreeModel.from_file(read_model_file(None))
     spec, predictor = model.extractor, model.predictor(backend)
     backend.patch_sums = watch("sums")(backend.patch_sums)
