@@ -35,7 +35,8 @@ def statuses(table):
 
 def with_site(folder, **variables):
     """An environment in which every Python process first runs that folder's sitecustomize."""
-    path = os.pathsep.join([str(_SUPPORT / folder), str(_SUPPORT.parents[1])])
+    folders = [str(_SUPPORT / folder), str(_SUPPORT.parents[1]), os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(filter(None, folders))
     return {**os.environ, "PYTHONPATH": path, **variables}
 
 
