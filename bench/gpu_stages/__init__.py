@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bench.gpu_stages import checks, jobs, parts
+from bench.gpu_stages import agreement, checks, jobs, parts, sanitizer
 from bench.gpu_stages.inputs import Figures
 
 
@@ -17,7 +17,8 @@ class Stage(NamedTuple):
 STAGES = {
     "machine": Stage(checks.machine, 60),
     "tests": Stage(checks.tests, 120),
-    "agreement": Stage(checks.agreement, 40),
+    "sanitizer": Stage(sanitizer.sanitizer, 100),
+    "agreement": Stage(agreement.agreement, 60),
     "damage": Stage(checks.damage, 30),
     "race": Stage(checks.race, 20),
     "decoders": Stage(parts.decoders, 50),

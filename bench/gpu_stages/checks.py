@@ -7,15 +7,12 @@ from importlib import import_module
 
 import numpy as np
 
-import gpu_blur
 from bench.gpu_stages.inputs import FULL_HD, IS_REHEARSAL, SMALL, Figures, files_of
-from bench.tables import measured
 from gpu_blur.concurrency import usable_cores
 from gpu_blur.decode import DecodeOptions, nvidia
 from gpu_blur.engine.gpu_workers import share_of
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.self_check import damaged_files
-from gpu_blur.sources.listing import Listing
 from gpu_blur.status import describe
 
 _PACKAGES = "numba simplejpeg xgboost distributed cryptography.x509 nvidia.nvimgcodec cucim.skimage"
@@ -49,23 +46,6 @@ def tests(_: list[str]) -> Figures:
     )
     outcome = "collected, not run" if IS_REHEARSAL else "passed"
     yield "failed" if done.returncode else outcome, {"Note": done.stdout[-1500:]}
-
-
-def agreement(photos: list[str]) -> Figures:
-    """Compare the GPU's statuses and verdicts with the CPU's, on good and on damaged files."""
-    good = files_of(SMALL) + files_of(FULL_HD)
-    bad = [b"junk", *(own for data in good for own in damaged_files(data))]
-    real = [entry.path for entry in Listing(photos)] if photos else []
-    scorers = [gpu_blur.Scorer(device=device) for device in ("cuda", "cpu")]
-    for name, images in {"generated": good, "bad files": bad, "real photos": real}.items():
-        if pairs := list(zip(*(scorer(images) for scorer in scorers), strict=True)):
-            statuses = sum(a.status == b.status for a, b in pairs)
-            verdicts = sum(a.is_blurred == b.is_blurred for a, b in pairs)
-            gap = max(abs((a.blur_score or 0) - (b.blur_score or 0)) for a, b in pairs)
-            cells = {"Images": len(pairs), "Same status": statuses, "Same verdict": verdicts}
-            yield name, cells | {"Largest score gap": measured(gap, ".6f")}
-            if statuses < len(pairs) or verdicts < 0.995 * len(pairs):
-                yield "failed", {"Note": f"the devices differ on {name}"}
 
 
 def damage(_: list[str]) -> Figures:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from bench.gpu_stages.agreement import only_decoder
 from gpu_blur import DeviceError
 from gpu_blur.backends.decode_scheduler import HOST
 from gpu_blur.decode.inputs import decode_any
@@ -63,13 +64,7 @@ def test_every_file_gets_the_cpus_status_from_every_decoder(cupy, files, name):
     if name not in backend.scheduler.rates:
         pytest.skip(f"this GPU has no {name}")
 
-    def all_to_one(jobs):
-        shares = dict.fromkeys(backend.scheduler.rates, np.zeros(0, int))
-        own = np.flatnonzero(jobs.is_checked & (name != HOST))
-        return shares | {name: own, HOST: np.setdiff1d(np.arange(len(jobs.keys)), own)}
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend.scheduler, "assign", all_to_one)
+    with only_decoder(backend.scheduler, name):
         images = [
             own
             for batch in backend.map_batches(enumerate(files), options, list)

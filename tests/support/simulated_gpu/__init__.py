@@ -89,6 +89,7 @@ def _cupy_like(real):
             Stream=memory.Stream,
             get_current_stream=memory.Stream,
             runtime=runtime,
+            set_allocator=Mock(),
         ),
     )
     return module
