@@ -15,7 +15,7 @@ from gpu_blur.model import load_model
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.batch_scorer import BatchScorer
 from gpu_blur.threshold import apply_threshold
-from tests.support.photos import encoded, large_photo, photo, sharp_jpeg, small_jpegs
+from tests.support.photos import encoded, large_photo, photo, sharp_jpeg, small_jpegs, tiff
 
 
 def on_gpu(sources, batch_scorer=None):
@@ -52,6 +52,7 @@ def awkward_files():
     whole = encoded(photo())
     return {
         "png": encoded(photo(), "PNG"),
+        "tiled tiff": tiff(np.asarray(photo()), tile=(64, 64), compression="jpeg"),
         "progressive": encoded(photo(), progressive=True),
         "cmyk": encoded(photo().convert("CMYK")),
         "stored as rgb": encoded(photo(), keep_rgb=True, subsampling=0),

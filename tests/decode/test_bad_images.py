@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageFile
 
 from gpu_blur.decode import limits
-from tests.decode.test_formats import SAVERS, dng, inserted, patched, tiff
-from tests.support.photos import blurred, encoded, photo
+from tests.decode.test_formats import SAVERS, dng, inserted, patched
+from tests.support.photos import blurred, encoded, photo, tiff
 
 # Their first picture is whole long before the file ends.
 _MORE_THAN_ONE = ("multi-picture", "trailer", "animated", "pages", "gif", "preview")

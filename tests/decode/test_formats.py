@@ -13,13 +13,7 @@ from PIL import Image, ImageOps
 
 from gpu_blur.decode import DecodeOptions, decode
 from tests.support import oracle
-from tests.support.photos import SHARED, blurred, encoded, needs_shared, photo
-
-
-def tiff(array, **options):
-    data = io.BytesIO()
-    tifffile.imwrite(data, array, **{"photometric": "rgb"} | options if array.ndim > 2 else options)
-    return data.getvalue()
+from tests.support.photos import SHARED, blurred, encoded, needs_shared, photo, tiff
 
 
 def deep(image, bits=16):

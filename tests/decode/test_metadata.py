@@ -14,8 +14,8 @@ from gpu_blur.decode import DecodeOptions, LargeFile
 from gpu_blur.decode.inputs import decode_any
 from gpu_blur.errors import StoreError
 from gpu_blur.storage.file_objects import RemoteFile
-from tests.decode.test_formats import SAVERS, heic, patched, tiff
-from tests.support.photos import encoded, photo
+from tests.decode.test_formats import SAVERS, heic, patched
+from tests.support.photos import encoded, photo, tiff
 
 
 def chunk(kind, content, checksum_error=0):

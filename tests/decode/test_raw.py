@@ -10,8 +10,8 @@ import tifffile
 
 from gpu_blur.decode import DecodeOptions, decode
 from gpu_blur.decode.formats import IMAGE_EXTENSIONS
-from tests.decode.test_formats import dng, patched, tiff
-from tests.support.photos import blurred, photo
+from tests.decode.test_formats import dng, patched
+from tests.support.photos import blurred, photo, tiff
 
 VERSION = (50706, "B", 4, (1, 7, 0, 0))
 LOSSLESS_JPEG = {"compression": "jpeg", "compressionargs": {"lossless": True, "bitspersample": 12}}

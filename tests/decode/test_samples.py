@@ -10,8 +10,7 @@ import tifffile
 from PIL import Image
 
 from gpu_blur.decode import DecodeOptions, decode
-from tests.decode.test_formats import tiff
-from tests.support.photos import blurred, encoded, photo
+from tests.support.photos import blurred, encoded, photo, tiff
 
 
 def band(image, start, width, dtype=np.uint16):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage
+import tifffile
 from PIL import Image, ImageFilter
 
 NAMES = (
@@ -33,6 +34,12 @@ def blurred(image, sigma=4):
 def encoded(image, kind="JPEG", **options):
     data = io.BytesIO()
     image.save(data, kind, **{"quality": 92, **options} if kind == "JPEG" else options)
+    return data.getvalue()
+
+
+def tiff(array, **options):
+    data = io.BytesIO()
+    tifffile.imwrite(data, array, **{"photometric": "rgb"} | options if array.ndim > 2 else options)
     return data.getvalue()
 
 
