@@ -39,6 +39,8 @@ def rejecting() -> Iterator[None]:
         raise
     except MissingExtraError as error:
         raise Rejected(Status.FAILED, str(error)) from error
+    except ImportError as error:
+        raise Rejected(Status.FAILED, f"a decoder does not load: {describe(error)}") from error
     except MemoryError as error:
         raise Rejected(Status.FAILED, "not enough memory to decode it") from error
     except (StoreError, FileNotFoundError) as error:

@@ -188,9 +188,11 @@ def _samples(page: Any) -> Array:
     try:
         samples = page.asarray(maxworkers=1, squeeze=False)
     except (ValueError, ImportError, NotImplementedError) as error:
-        if page.compression != 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        is_known = page.compression == 1 or page.compression in tifffile.TIFF.DECOMPRESSORS
+        # The wheels of imagecodecs have no Jetraw, so a retry cannot help.
+        if not is_known or page.compression == tifffile.COMPRESSION.JETRAW:
             raise unsupported(f"TIFF with compression {compression_name(page)}") from error
-        if not isinstance(error, ValueError) or "not supported" in str(error):
+        if isinstance(error, NotImplementedError) or "not supported" in str(error):
             raise unsupported(f"TIFF ({describe(error)})") from error
         raise
     planes, _, height, width, channels = samples.shape

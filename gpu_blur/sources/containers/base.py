@@ -47,7 +47,7 @@ def parsing() -> Iterator[None]:
     """
     try:
         yield
-    except (GpuBlurError, MemoryError):
+    except (GpuBlurError, ImportError, MemoryError):
         raise
     except Exception as error:
         raise DamagedError(describe(error)) from error
