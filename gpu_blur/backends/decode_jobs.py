@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import cupyx
 import numpy as np
 
 from gpu_blur.backends.cpu import encoded_size
@@ -35,6 +34,8 @@ class DecodeJobs(NamedTuple):
 
 def checked_jobs(items: list[tuple[Any, Any]], *, has_decoders: bool) -> DecodeJobs:
     """Read the headers of (key, source) pairs, and check their scans on the current stream."""
+    import cupyx
+
     keys, sources = zip(*items, strict=True)
     files = [own if type(own) is bytes and own[:2] == b"\xff\xd8" else b"" for own in sources]
     # Pinned memory is kept in a pool, so it needs no page faults, and the GPU reads it directly.

@@ -13,7 +13,7 @@ from gpu_blur.concurrency import usable_cores
 from gpu_blur.kernels import cuda, scan_check
 from gpu_blur.scoring.backend_selection import open_backend
 from tests.support.commands import with_site
-from tests.support.photos import small_jpegs
+from tests.support.photos import small_jpegs, write
 
 
 def bench(out, *arguments, env):
@@ -83,3 +83,10 @@ def test_the_sanitizer_sees_every_kernel(simulated, monkeypatch):
 def test_with_no_gpu_nothing_is_reported_as_measured(tmp_path):
     status, tables = bench(tmp_path / "out.json", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert status == 1 and [list(rows) for rows in tables.values()] == [["not run"]] * len(STAGES)
+
+
+def test_it_starts_without_cupy(tmp_path):
+    write(tmp_path / "sitecustomize.py", b"import sys; sys.modules.update(cupy=None, cupyx=None)")
+    env = with_site(tmp_path, CUDA_VISIBLE_DEVICES="")
+    status, tables = bench(tmp_path / "out.json", "--stages", "agreement", env=env)
+    assert status == 1 and list(tables["agreement"]) == ["not run"]
