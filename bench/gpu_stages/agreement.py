@@ -1,5 +1,6 @@
 """The stage that compares the GPU's answers with the CPU's, for one decoder at a time."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -8,11 +9,12 @@ import numpy as np
 
 from bench.gpu_stages.inputs import FULL_HD, SMALL, Figures, files_of
 from bench.tables import measured
-from gpu_blur.backends.base import Backend
+from gpu_blur.backends.decode_jobs import DecodeJobs
 from gpu_blur.backends.decode_scheduler import HOST, DecodeScheduler
 from gpu_blur.columns import DECODER, to_verdicts
 from gpu_blur.concurrency import usable_cores
 from gpu_blur.decode.inputs import Source
+from gpu_blur.decode.types import Array
 from gpu_blur.model import load_model, read_model_file
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.batch_scorer import BatchScorer
@@ -29,7 +31,7 @@ _OTHER_VERDICTS = 0.005  # the share that is allowed
 def only_decoder(scheduler: DecodeScheduler, name: str) -> Iterator[None]:
     """Give one decoder every file that it may have, and the host the rest."""
 
-    def assign(jobs):
+    def assign(jobs: DecodeJobs) -> dict[str, Array]:
         is_own = jobs.is_checked & (name != HOST)
         shares = dict.fromkeys(scheduler.rates, np.zeros(0, int))
         return shares | {name: np.flatnonzero(is_own), HOST: np.flatnonzero(~is_own)}
@@ -38,14 +40,16 @@ def only_decoder(scheduler: DecodeScheduler, name: str) -> Iterator[None]:
         yield
 
 
-def _scored(backend: Backend, images: Iterable[Source]) -> tuple[list[Verdict], list[str]]:
-    """Return the verdict and the decoder of each image."""
-    threshold, verdicts, decoders = read_model_file(None).threshold(None), [], []
-    for batch in BatchScorer(load_model(None), backend).score(enumerate(images)):
+def verdicts_and_decoders(
+    scorer: BatchScorer, images: Iterable[Source], threshold: float
+) -> tuple[list[Verdict], Counter[str]]:
+    """Return each image's verdict, and the number of images that each decoder gave."""
+    verdicts, counts = [], Counter[str]()
+    for batch in scorer.score(enumerate(images)):
         batch["is_blurred"] = apply_threshold(batch["blur_score"], threshold)
         verdicts += to_verdicts(batch)
-        decoders += batch[DECODER]
-    return verdicts, decoders
+        counts.update(filter(None, batch[DECODER]))
+    return verdicts, counts
 
 
 def agreement(photos: list[str]) -> Figures:
@@ -53,15 +57,19 @@ def agreement(photos: list[str]) -> Figures:
     good = files_of(SMALL) + files_of(FULL_HD)
     bad = [b"junk", *(own for data in good for own in damaged_files(data))]
     sets = {"generated": good, "bad files": bad}
-    if photos:
-        sets["real photos"] = list(map(content_of, Listing(photos)))
-    gpu, cpu = (open_backend(device, usable_cores()).backend for device in ("cuda", "cpu"))
+    if photos and (real := list(map(content_of, Listing(photos)))):
+        sets["real photos"] = real
+    model, threshold = load_model(None), read_model_file(None).threshold(None)
+    gpu, cpu = (
+        BatchScorer(model, open_backend(device, usable_cores()).backend)
+        for device in ("cuda", "cpu")
+    )
     for title, images in sets.items():
-        expected, _ = _scored(cpu, images)
-        for name in gpu.scheduler.rates:
-            with only_decoder(gpu.scheduler, name):
-                found, decoders = _scored(gpu, images)
-            pairs, own = list(zip(found, expected, strict=True)), decoders.count(f"cuda/{name}")
+        expected, _ = verdicts_and_decoders(cpu, images, threshold)
+        for name in gpu.backend.scheduler.rates:
+            with only_decoder(gpu.backend.scheduler, name):
+                found, counts = verdicts_and_decoders(gpu, images, threshold)
+            pairs, own = list(zip(found, expected, strict=True)), counts[f"cuda/{name}"]
             statuses = sum(a.status != b.status for a, b in pairs)
             verdicts = sum(a.is_blurred != b.is_blurred for a, b in pairs)
             gap = max(abs((a.blur_score or 0) - (b.blur_score or 0)) for a, b in pairs)

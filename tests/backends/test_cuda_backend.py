@@ -1,30 +1,22 @@
-from collections import Counter
-
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from bench.gpu_stages.agreement import verdicts_and_decoders
 from gpu_blur import DeviceError, Scorer
 from gpu_blur.backends import devices
 from gpu_blur.backends.cpu import CpuBackend
 from gpu_blur.backends.decode_jobs import DecodeJobs
 from gpu_blur.backends.decode_scheduler import HOST
-from gpu_blur.columns import DECODER, to_verdicts
 from gpu_blur.features.spec import FeatureSpec
 from gpu_blur.model import load_model
 from gpu_blur.scoring.backend_selection import open_backend
 from gpu_blur.scoring.batch_scorer import BatchScorer
-from gpu_blur.threshold import apply_threshold
 from tests.support.photos import encoded, large_photo, photo, sharp_jpeg, small_jpegs, tiff
 
 
 def on_gpu(sources, batch_scorer=None):
-    verdicts, counts = [], Counter()
-    for batch in (batch_scorer or gpu_scorer()).score(enumerate(sources)):
-        batch["is_blurred"] = apply_threshold(batch["blur_score"], 0.5)
-        verdicts += to_verdicts(batch)
-        counts.update(filter(None, batch[DECODER]))
-    return verdicts, counts
+    return verdicts_and_decoders(batch_scorer or gpu_scorer(), sources, 0.5)
 
 
 def gpu_scorer():

@@ -1,12 +1,10 @@
 """A library that does not load says nothing about a file, so the next run must try it again."""
 
-import os
-
 import numpy as np
 import pyarrow as pa
 
 from tests.decode.test_formats import SAVERS
-from tests.support.commands import rows, run
+from tests.support.commands import rows, run, with_site
 from tests.support.containers import deflate64_zip, tar_bytes
 from tests.support.photos import photo, sharp_jpeg, tiff, write
 
@@ -27,7 +25,7 @@ def test_whole_files_are_failed_and_are_scored_after_the_repair(tmp_path):
 
     for source in (folder, tmp_path / "a.tar.zst", tmp_path / "a.zip"):
         command = ("score", source, "-o", own := out / source.name)
-        run(*command, status=3, env=os.environ | {"PYTHONPATH": str(site)})
+        run(*command, status=3, env=with_site(site))
         assert {row["status"] for row in rows(own)} == {"failed"}
         run(*command)
         assert {row["status"] for row in rows(own)} == {"ok"}
